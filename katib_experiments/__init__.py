@@ -1,0 +1,1 @@
+"""Ready Experiments, and the trainers that they tune."""

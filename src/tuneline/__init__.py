@@ -1,0 +1,87 @@
+"""Tune, train and retrain models with Kubeflow Pipelines and Katib, on a laptop or a cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BatchError",
+    "BatchHandle",
+    "Choice",
+    "Data",
+    "Experiment",
+    "ExperimentFailed",
+    "ExperimentHandle",
+    "Float",
+    "InputError",
+    "Int",
+    "JobHandle",
+    "KatibController",
+    "Result",
+    "SetupError",
+    "State",
+    "TaskFailed",
+    "TunelineError",
+    "WaitTimeout",
+    "attach",
+    "attach_batch",
+    "list_runs",
+    "map",
+    "report",
+    "run",
+    "tune",
+    "tune_async",
+]
+
+# Names load on first use, so that `import tuneline` costs a training script nothing.
+_HOMES = {
+    "errors": "BatchError ExperimentFailed InputError SetupError TaskFailed TunelineError WaitTimeout",
+    "jobs.batches": "BatchHandle",
+    "jobs.commands": "map",
+    "jobs.data": "Data",
+    "jobs.functions": "run",
+    "jobs.job": "JobHandle",
+    "params": "Choice Float Int",
+    "records": "State",
+    "runs": "attach attach_batch list_runs",
+    "runtime.reporting": "report",
+    "tuning.api": "tune tune_async",
+    "tuning.controller": "KatibController",
+    "tuning.experiment": "Experiment",
+    "tuning.result": "ExperimentHandle Result",
+}
+
+if TYPE_CHECKING:
+    from tuneline.errors import (
+        BatchError,
+        ExperimentFailed,
+        InputError,
+        SetupError,
+        TaskFailed,
+        TunelineError,
+        WaitTimeout,
+    )
+    from tuneline.jobs.batches import BatchHandle
+    from tuneline.jobs.commands import map
+    from tuneline.jobs.data import Data
+    from tuneline.jobs.functions import run
+    from tuneline.jobs.job import JobHandle
+    from tuneline.params import Choice, Float, Int
+    from tuneline.records import State
+    from tuneline.runs import attach, attach_batch, list_runs
+    from tuneline.runtime.reporting import report
+    from tuneline.tuning.api import tune, tune_async
+    from tuneline.tuning.controller import KatibController
+    from tuneline.tuning.experiment import Experiment
+    from tuneline.tuning.result import ExperimentHandle, Result
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"tuneline.{module}"), name)
+        raise AttributeError(f"module 'tuneline' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from tuneline.cli.main import main
+
+main()

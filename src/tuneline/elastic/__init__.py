@@ -1,0 +1,1 @@
+"""Slice health and elastic retry inside one JAX process."""

@@ -1,0 +1,89 @@
+"""The exceptions that tuneline raises. Each message names the cause and the fix."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+
+class TunelineError(Exception):
+    """The base of them all. `reason` is a stable code, and `exit_code` is what the command line returns."""
+
+    reason = "Error"
+    exit_code = 1
+
+    def __init__(self, message: str, *, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or self.reason
+
+
+class InputError(TunelineError, ValueError):
+    """An argument or a file is wrong. Nothing was started."""
+
+    reason = "InvalidInput"
+    exit_code = 2
+
+
+class NotFound(InputError):
+    """No run, model or stored object has that name."""
+
+    reason = "NotFound"
+
+
+class SetupError(TunelineError):
+    """The machine, the store or the cluster cannot do what was asked."""
+
+    reason = "Setup"
+    exit_code = 2
+
+
+class StoreError(SetupError):
+    """The store could not be read or written."""
+
+    reason = "StoreUnavailable"
+
+
+class WaitTimeout(TunelineError, TimeoutError):
+    """The caller's wait ran out. The work goes on."""
+
+    reason = "WaitTimeout"
+    exit_code = 3
+
+
+class TaskFailed(TunelineError):
+    """A task ended without a value, and without an exception of its own to raise again."""
+
+    reason = "TaskFailed"
+
+
+class BatchError(TunelineError):
+    """Some tasks failed. `failures` maps an index to its exception; `results` has the other values."""
+
+    reason = "TasksFailed"
+    failures: dict[int, BaseException]
+    results: dict[int, Any]
+
+
+class ExperimentFailed(TunelineError):
+    """An experiment failed, was cancelled or has no usable trial. `result` holds what it learnt."""
+
+    reason = "ExperimentFailed"
+    result: Any
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return ` Did you mean 'x'?` for the nearest known word, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f'{purpose} needs {error.name}. In a clone of tuneline, run: pip install ".[{extra}]"',
+            reason="MissingExtra",
+        ) from None

@@ -1,0 +1,1 @@
+"""Jobs and batches: submission, handles, the driver and its backends."""

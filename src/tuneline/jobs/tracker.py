@@ -1,0 +1,31 @@
+"""The seam between a handle and whatever carries its run out: tuneline's driver, or Katib."""
+
+from collections.abc import Generator, Iterator
+from typing import Protocol
+
+from tuneline.records import RunStatus, TaskStatus
+
+
+class Tracker(Protocol):
+    """Follows one run. Any number of processes may track the same run at once."""
+
+    def start(self, lease: float | None) -> None:
+        """Start the stored run, or take it up again. With a lease, it stops unless `renew` is called."""
+
+    def status(self) -> RunStatus:
+        """The state now. A final one comes from the store alone."""
+
+    def updates(self) -> Generator[RunStatus, None, None]:
+        """Yield the status at each change and at least every second, ending with a final one."""
+
+    def log(self, task: TaskStatus) -> Iterator[str]:
+        """The pieces of a task's log that this tracker has not yielded yet."""
+
+    def renew(self, lease: float) -> None:
+        """Let the work go on for another `lease` seconds."""
+
+    def cancel(self) -> None:
+        """Ask the work to stop, keeping what has finished. `updates` tells when it has."""
+
+    def clean(self) -> None:
+        """Remove all that the run has outside the store."""

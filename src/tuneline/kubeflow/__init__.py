@@ -1,0 +1,1 @@
+"""Compile, upload, run and schedule pipelines."""

@@ -1,0 +1,52 @@
+"""Where a run's records are in the store. `docs/store.md` describes the layout."""
+
+from tuneline.errors import NotFound
+from tuneline.records import Assignment, Attempt, Run, RunStatus
+from tuneline.store import Store, safe_name
+
+
+class RunFolder:
+    """The keys of one run, and the records under them."""
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store = store
+        self.id = safe_name(run_id)
+        self.prefix = f"runs/{run_id}"
+        self.run_key = f"{self.prefix}/run.json"
+        self.summary_key = f"{self.prefix}/summary.json"
+        self.cancel_key = f"{self.prefix}/cancel.json"
+        self.lease_key = f"{self.prefix}/lease.json"
+        self.inputs_key = f"{self.prefix}/inputs.json"
+        self.arguments_key = f"{self.prefix}/inputs.pkl"
+        self.function_key = f"{self.prefix}/function.pkl"
+        self.units_prefix = f"{self.prefix}/units"
+
+    def assignment_key(self, unit: str, number: int) -> str:
+        return f"{self.units_prefix}/{unit}/{number:06}.json"
+
+    def task_prefix(self, task: str) -> str:
+        return f"{self.prefix}/tasks/{safe_name(task, 'task name')}"
+
+    def checkpoint_prefix(self, task: str) -> str:
+        return f"{self.task_prefix(task)}/checkpoint"
+
+    def attempt_prefix(self, task: str, attempt: int) -> str:
+        """Below it: `log/`, `outputs/`, `value.pkl`, `error.pkl`, `events.json` and, last, `result.json`."""
+        return f"{self.task_prefix(task)}/{attempt}"
+
+    def result_key(self, task: str, attempt: int) -> str:
+        return f"{self.attempt_prefix(task, attempt)}/result.json"
+
+    def run(self) -> Run:
+        if run := Run.read(self.store, self.run_key):
+            return run
+        raise NotFound(f"No run {self.id!r} is in {self.store.url}. See what is there with: tuneline list")
+
+    def summary(self) -> RunStatus | None:
+        return RunStatus.read(self.store, self.summary_key)
+
+    def assignment(self, unit: str, number: int) -> Assignment | None:
+        return Assignment.read(self.store, self.assignment_key(unit, number))
+
+    def attempt(self, task: str, attempt: int) -> Attempt | None:
+        return Attempt.read(self.store, self.result_key(task, attempt))

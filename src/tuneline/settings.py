@@ -1,0 +1,146 @@
+"""Where work runs: an argument, then `TUNELINE_*`, then the profile in `tuneline.toml`, then the default."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tuneline.errors import InputError, did_you_mean
+from tuneline.text import read_text, redact
+
+CONFIG_FILE = "tuneline.toml"
+M = TypeVar("M", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    """A resolved profile. It holds no credential, so it may be stored and sent to pods."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    backend: Literal["local", "kubernetes"] = "local"
+    engine: Literal["embedded", "katib"] | None = None
+
+    store: str = ".tuneline"
+    store_endpoint: str | None = None
+    store_pod_endpoint: str | None = None
+    store_region: str | None = None
+    store_secret: str | None = None
+    store_claim: str | None = None
+    checkpoint_claim: str | None = None
+
+    context: str | None = None
+    namespace: str | None = None
+    image: str | None = None
+    provider: Literal["gke", "eks", "aks", "nvidia"] = "gke"
+    queue: str | None = None
+    service_account: str | None = None
+    driver_service_account: str = "tuneline"
+
+    kfp_host: str | None = None
+    kfp_namespace: str | None = None
+    dashboard: str | None = None
+    rates: dict[str, float] = {}
+
+    @property
+    def default_engine(self) -> Literal["embedded", "katib"]:
+        return self.engine or ("katib" if self.backend == "kubernetes" else "embedded")
+
+    def to_env(self) -> dict[str, str]:
+        """The `TUNELINE_*` variables that give another process these settings."""
+        return {
+            f"TUNELINE_{name.upper()}": value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            for name, value in self.model_dump(exclude_defaults=True).items()
+        }
+
+
+def load_settings(profile: str | None = None, **given: Any) -> Settings:
+    """Resolve the settings. A folder store comes back as an absolute path."""
+    config = find_config()
+    values = _profile(config, profile or os.environ.get("TUNELINE_PROFILE"))
+    explicit = _environment() | {name: value for name, value in given.items() if value is not None}
+    if isinstance(explicit.get("store"), os.PathLike):
+        explicit["store"] = os.fspath(explicit["store"])
+    settings = checked(Settings, values | explicit, "setting")
+    _refuse_passwords(settings)
+
+    store = settings.store
+    if store.startswith("file://"):
+        store = unquote(urlsplit(store).path)
+    if "://" not in store:
+        base = config.parent if config and "store" not in explicit else Path.cwd()
+        store = os.path.abspath(base / os.path.expanduser(store))
+    return settings.model_copy(update={"store": store.rstrip("/") or "/"})
+
+
+def find_config() -> Path | None:
+    """The file that `TUNELINE_CONFIG` names, or the nearest `tuneline.toml` at or above this folder."""
+    if named := os.environ.get("TUNELINE_CONFIG"):
+        return Path(named).absolute()
+    candidates = (folder / CONFIG_FILE for folder in (Path.cwd(), *Path.cwd().parents))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def checked(model: type[M], values: dict[str, Any], noun: str) -> M:
+    """Build a model from a user's values, reporting every mistake at once."""
+    faults = [
+        f"Unknown {noun} {name!r}.{did_you_mean(name, model.model_fields)}"
+        for name in values
+        if name not in model.model_fields
+    ]
+    try:
+        built = model.model_validate(values)
+    except ValidationError as error:
+        faults += [
+            f"The {noun} {'.'.join(map(str, fault['loc']))} is {fault['input']!r}: {fault['msg']}."
+            for fault in error.errors()
+        ]
+    if faults:
+        raise InputError(redact("\n".join(faults)))
+    return built
+
+
+def _profile(config: Path | None, name: str | None) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(config)) if config else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{config} is not valid TOML: {error}.") from None
+    profiles, default = document.pop("profiles", {}), document.pop("default_profile", None)
+    if not isinstance(profiles, dict) or not all(isinstance(table, dict) for table in profiles.values()):
+        raise InputError(f"{config}: write each profile as a table, under a line such as [profiles.gke].")
+    name = name or default
+    if name is not None and str(name) not in profiles:
+        known = f"{config} has: {', '.join(profiles) or 'none'}" if config else f"There is no {CONFIG_FILE}"
+        raise InputError(f"No profile is named {name!r}. {known}. Write one with: tuneline init")
+    values: dict[str, Any] = document | profiles.get(str(name or "default"), {})
+    try:
+        checked(Settings, values, "setting")
+    except InputError as error:
+        raise InputError(f"{config}: {error}") from None
+    return values
+
+
+def _environment() -> dict[str, Any]:
+    values: dict[str, Any] = {
+        name: value for name in Settings.model_fields if (value := os.environ.get(f"TUNELINE_{name.upper()}"))
+    }
+    if "rates" in values:
+        try:
+            values["rates"] = json.loads(values["rates"])
+        except ValueError:
+            raise InputError('TUNELINE_RATES must be JSON, such as {"gpu-l4": 0.7}.') from None
+    return values
+
+
+def _refuse_passwords(settings: Settings) -> None:
+    for name, value in settings:
+        if isinstance(value, str) and "://" in value:
+            address = value.partition("://")[2]
+            if "@" in address.partition("/")[0] or "?" in address:
+                raise InputError(
+                    f"The setting {name} has a user, a password or a query in its URL, and settings are "
+                    "stored. Pass credentials in the environment or in a Secret."
+                )

@@ -1,0 +1,1 @@
+"""Experiments: rendering, lint, results and the two engines."""

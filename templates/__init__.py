@@ -1,0 +1,1 @@
+"""Experiment and trial templates."""

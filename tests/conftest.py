@@ -1,0 +1,32 @@
+"""Every test runs in an empty folder, with a store of its own and no way to reach a cloud."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+os.environ.update(
+    KERAS_BACKEND="jax",
+    JAX_PLATFORMS="cpu",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+)
+os.environ.setdefault("AWS_ACCESS_KEY_ID", "dummy-key-id")
+os.environ.setdefault("AWS_SECRET_ACCESS_KEY", "dummy-secret-key")
+
+
+@pytest.fixture(autouse=True)
+def workspace(request, tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("TUNELINE_") and not name.startswith("TUNELINE_TEST_"):
+            monkeypatch.delenv(name)
+    if not (request.node.get_closest_marker("cluster") or request.node.get_closest_marker("live")):
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+        monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    folder = tmp_path / "work"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
