@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol
 
 from tuneline.layout import RunFolder
 from tuneline.records import Assignment, Run, State
@@ -38,6 +38,9 @@ class Backend(Protocol):
 
     def check(self) -> list[str]:
         """Refuse what cannot work, before anything is stored. Returns notices for the user."""
+
+    def preview(self) -> list[dict[str, Any]]:
+        """The objects that the driver and its first unit would be, for a dry run. Contacts nothing."""
 
     def start_driver(self) -> None:
         """Start the run's driver unless it is alive."""

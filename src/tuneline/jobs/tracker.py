@@ -1,13 +1,19 @@
 """The seam between a handle and whatever carries its run out: tuneline's driver, or Katib."""
 
 from collections.abc import Generator, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 from tuneline.records import RunStatus, TaskStatus
 
 
 class Tracker(Protocol):
     """Follows one run. Any number of processes may track the same run at once."""
+
+    def check(self) -> list[str]:
+        """Refuse what cannot work, before anything is stored. Returns notices for the user."""
+
+    def preview(self) -> list[dict[str, Any]]:
+        """The objects that would be sent to the cluster, for a dry run."""
 
     def start(self, lease: float | None) -> None:
         """Start the stored run, or take it up again. With a lease, it stops unless `renew` is called."""
