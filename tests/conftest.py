@@ -8,6 +8,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
+pytest_plugins = ["cluster_fixtures"]
+
 os.environ.update(
     KERAS_BACKEND="jax",
     JAX_PLATFORMS="cpu",

@@ -20,6 +20,8 @@ class RunFolder:
         self.arguments_key = f"{self.prefix}/inputs.pkl"
         self.function_key = f"{self.prefix}/function.pkl"
         self.units_prefix = f"{self.prefix}/units"
+        self.reopenings_prefix = f"{self.prefix}/reopenings"
+        self.cache_prefix = f"{self.prefix}/cache"
 
     def assignment_key(self, unit: str, number: int) -> str:
         return f"{self.units_prefix}/{unit}/{number:06}.json"

@@ -135,6 +135,8 @@ class Run(Record):
     settings: Settings
     options: TaskOptions = Field(default_factory=TaskOptions)
     work: Work | None = None  # None: each trial is the Experiment's own trial template.
+    cwd: str = "."  # Where such trials run locally.
+    host: str | None = None  # The machine that submitted it.
     count: int | None = None
     max_concurrent: Count = 1
     fail_fast: bool = False
@@ -165,6 +167,13 @@ class Marker(Record):
 
     time: float
     reason: str | None = None
+    message: str = ""
+
+
+class Reopening(Record):
+    """`retry_failed` was called: each of these tasks' first so many attempts no longer count."""
+
+    attempts: dict[str, int]
 
 
 # What the driver hands to a runner.
@@ -176,7 +185,7 @@ class Collector(Model):
     katib: bool = False
     names: list[str] = []  # Empty: every metric.
     filters: list[str] = []
-    path: str | None = None  # None: the log.
+    path: str | None = None  # A file in the output folder; None for the log.
     json_lines: bool = False
 
 
@@ -200,7 +209,7 @@ class Task(Model):
 
 
 class Assignment(Record):
-    """One piece of a unit's work: a task, or a pack of them. None at all tells the unit to leave."""
+    """One piece of a unit's work: a task, or a pack of them. After the `last`, the unit leaves."""
 
     tasks: list[Task]
     last: bool = False
@@ -218,6 +227,12 @@ class Series(Model):
     latest: float | None = None
     returned: bool = False  # `latest` is the function's own result, which no strategy overrides.
     curve: list[tuple[int, float | None]] = []  # Report number, from 1, and value; thinned when long.
+
+    def value(self, strategy: str = "latest") -> float | None:
+        """The one number that stands for it: `min`, `max` or `latest`. None if it ended on a non-number."""
+        if self.returned or self.latest is None:
+            return self.latest
+        return {"min": self.min, "max": self.max}.get(strategy, self.latest)
 
 
 class Event(Model):
@@ -322,6 +337,18 @@ class RunStatus(Record):
     @property
     def best_value(self) -> float | None:
         return self.best_task.metrics[self.objective.name] if self.best_task and self.objective else None
+
+    def choose_best(self) -> None:
+        """Point `best` at the first task with the best finite objective. A failed task never wins."""
+        if self.objective:
+            sign = 1 if self.objective.direction == "minimize" else -1
+            scores = [
+                (sign * value, position)
+                for position, task in enumerate(self.tasks)
+                if task.state in (State.SUCCEEDED, State.EARLY_STOPPED)
+                and (value := task.metrics.get(self.objective.name)) is not None
+            ]
+            self.best = min(scores)[1] if scores else None
 
     def failure_groups(self) -> list[FailureGroup]:
         """Failed tasks by cause, commonest first. Messages that differ only in numbers are one cause."""

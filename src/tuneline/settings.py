@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from tuneline.errors import InputError, did_you_mean
 from tuneline.text import read_text, redact
@@ -39,6 +39,8 @@ class Settings(BaseModel):
     queue: str | None = None
     service_account: str | None = None
     driver_service_account: str = "tuneline"
+
+    poll_interval: PositiveFloat = 10.0
 
     kfp_host: str | None = None
     kfp_namespace: str | None = None

@@ -4,20 +4,25 @@ import builtins
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ParamSpec, Self, TypeVar
 
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import LocalStore, from_url
+from retrying import retry
 
 from tuneline.errors import InputError, NotFound, StoreError
 from tuneline.settings import Settings
 from tuneline.text import redact
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PATIENCE_MS = 5 * 60 * 1000
 _CHUNK = 8 << 20
 _SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
 _RETRIES = {"max_retries": 8, "retry_timeout": timedelta(seconds=60)}
@@ -47,11 +52,21 @@ class Store:
             self._objects = LocalStore() if self.folder else _bucket(self.url, endpoint, region)
 
     @classmethod
-    def open(cls, settings: Settings) -> "Store":
+    def open(cls, settings: Settings) -> Self:
         return cls(settings.store, endpoint=settings.store_endpoint, region=settings.store_region)
 
     def uri(self, key: str) -> str:
         return f"{self.url}/{key}"
+
+    def local_path(self, key: str) -> Path:
+        """Where a key is in a folder store."""
+        return Path("/", self._path(key))
+
+    def make_folders(self, *folders: Path) -> None:
+        """Make the folders that a task writes to, in a folder store or beside a bucket."""
+        with self._errors("write", ""):
+            for folder in folders:
+                folder.mkdir(parents=True, exist_ok=True)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         """Read a small object, or the bytes from `span[0]` up to `span[1]` of a large one."""
@@ -70,6 +85,8 @@ class Store:
 
     def put(self, key: str, data: bytes | Path | IO[bytes]) -> None:
         with self._errors("write", key):
+            if not isinstance(data, bytes | Path):
+                data.seek(0)
             obstore.put(self._objects, self._path(key), data, chunk_size=_CHUNK, max_concurrency=4)
 
     def create(self, key: str, data: bytes) -> bool:
@@ -152,6 +169,37 @@ class Store:
             raise StoreError(f"Cannot {verb} {self.uri(key)}: {cause}. Check {fix}.") from None
 
 
+def _patiently(method: Callable[P, R]) -> Callable[P, R]:
+    def is_outage(error: Exception) -> bool:
+        return isinstance(error, StoreError)
+
+    waits = {"wait_exponential_multiplier": 50, "wait_exponential_max": 5000, "stop_max_delay": _PATIENCE_MS}
+    patient: Callable[P, R] = retry(retry_on_exception=is_outage, **waits)(method)
+    return patient
+
+
+class PatientStore(Store):
+    """For drivers and runners, which have work to lose and no one to tell: it sits out a full disk or an outage."""
+
+    get = _patiently(Store.get)
+    exists = _patiently(Store.exists)
+    put = _patiently(Store.put)
+    create = _patiently(Store.create)
+    list = _patiently(Store.list)
+    delete = _patiently(Store.delete)
+    download = _patiently(Store.download)
+    make_folders = _patiently(Store.make_folders)
+
+    @classmethod
+    def from_env(cls) -> Self:
+        """Open the store that the backend named. A store that cannot be read at all fails at once."""
+        url = os.environ["TUNELINE_STORE"]
+        address = {name: os.environ.get(f"TUNELINE_STORE_{name.upper()}") for name in ("endpoint", "region")}
+        store = cls(url, **address)
+        Store.exists(store, "runs/.probe")
+        return store
+
+
 def _bucket(url: str, endpoint: str | None, region: str | None) -> Any:
     scheme = url.partition("://")[0]
     if scheme not in _SCHEMES:
@@ -161,7 +209,11 @@ def _bucket(url: str, endpoint: str | None, region: str | None) -> Any:
         config["base_url" if scheme == "gs" else "endpoint"] = endpoint
     address = endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
     # The default limit of 30 s covers a whole download, which a large dataset outlasts.
-    config["client_options"] = {"allow_http": address.startswith("http://"), "timeout": "1h", "read_timeout": "60s"}
+    config["client_options"] = {
+        "allow_http": address.startswith("http://"),
+        "timeout": "1h",
+        "read_timeout": "60s",
+    }
     if region and scheme == "s3":
         config["region"] = region
     return from_url(url, **config)

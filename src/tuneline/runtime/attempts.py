@@ -1,0 +1,74 @@
+"""What a unit keeps from one attempt to the next, and how it hears that it must leave."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from tuneline.layout import RunFolder
+from tuneline.records import Attempt, Run, State, Task
+from tuneline.runtime.execution import Ending, Execution
+from tuneline.runtime.launcher import Launcher
+from tuneline.runtime.mirrors import CompilationCache
+
+PREEMPTION_GRACE = 20.0  # Of the 30 s that a pod gets; the rest is for uploading the checkpoint.
+
+
+class Executor:
+    """Runs attempts one after another. As a context manager it owns SIGTERM and SIGINT.
+
+    `once` says that there will be a single attempt, so a fork server would gain nothing. `echo` copies the
+    log to standard output, for `kubectl logs` and Katib's collector.
+    """
+
+    def __init__(self, folder: RunFolder, run: Run, *, once: bool = True, echo: bool = True) -> None:
+        self.folder, self.run = folder, run
+        self.terminating = False
+        self._echo = echo
+        self._scratch = tempfile.TemporaryDirectory(prefix="tuneline-", ignore_cleanup_errors=True)
+        scratch = Path(self._scratch.name)
+
+        env = os.environ | {"PYTHONUNBUFFERED": "1"} | run.options.env
+        # A bare `python3` in a command is then the interpreter that has tuneline and the user's packages.
+        env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", os.defpath)])
+        self._cache = None
+        if run.count != 1 and run.options.hosts == 1 and "JAX_COMPILATION_CACHE_DIR" not in env:
+            self._cache = CompilationCache(folder.store, folder.cache_prefix, scratch / "cache")
+            env = self._cache.env | env
+        self._launcher = Launcher(folder, run, scratch, env, once=once)
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: setattr(self, "terminating", True))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._launcher.close()
+        self._scratch.cleanup()
+
+    def open(self, tasks: Sequence[Task]) -> Execution:
+        return Execution(
+            self.folder, self.run, tasks, self._launcher, Path(self._scratch.name), echo=self._echo
+        )
+
+    def execute(self, tasks: Sequence[Task]) -> list[Attempt]:
+        """Run a task, or a pack of them, and commit the result."""
+        if self._cache:
+            self._cache.pull()
+        with self.open(tasks) as execution:
+            ending = self.preemption() or execution.run(self.preemption)
+            if self._cache:
+                self._cache.push(whole=ending.exit_code in (0, 1))
+            return execution.commit(ending)
+
+    def preemption(self) -> Ending | None:
+        """The ending that a SIGTERM calls for, once there has been one."""
+        if not self.terminating:
+            return None
+        ending = Ending(State.FAILED, "Preempted", "It was told to stop (SIGTERM).")
+        if not self.folder.store.exists(self.folder.cancel_key):
+            ending.grace = PREEMPTION_GRACE
+        return ending

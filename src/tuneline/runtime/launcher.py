@@ -1,0 +1,163 @@
+"""Turns a task into a running child: its code, data, environment and command line."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tuneline.errors import SetupError
+from tuneline.layout import RunFolder
+from tuneline.records import DataRef, Run, Task, Work
+from tuneline.runtime.calls import Call
+from tuneline.runtime.children import Child, Mode, Worker
+from tuneline.runtime.staging import extract_snapshot, fetch_data
+
+PLACE = re.compile(r"\{([^{}\s]+)\}")
+_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
+
+
+def fill_command(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
+    """Put values in their `{name}` places, in one pass, so that a value is never read as a place."""
+
+    def text(match: re.Match[str]) -> str:
+        value = values.get(match[1], match[0])
+        return json.dumps(value) if isinstance(value, dict | list) else str(value)
+
+    return [PLACE.sub(text, word) for word in command]
+
+
+def primary_container(task: Task) -> dict[str, Any]:
+    """The container that a hand-written trial runs."""
+    containers: list[dict[str, Any]] = task.job["spec"]["template"]["spec"]["containers"] if task.job else []
+    return next((entry for entry in containers if entry["name"] == task.container), {})
+
+
+class Launcher:
+    """Starts the children of one unit. Code, data and the worker last from one task to the next."""
+
+    def __init__(
+        self, folder: RunFolder, run: Run, scratch: Path, env: dict[str, str], *, once: bool
+    ) -> None:
+        self._folder, self._scratch, self._objective = folder, scratch, run.objective
+        self._work = run.work or Work(kind="command", cwd=run.cwd)
+        self._packed = run.options.pack > 1
+        self._env = env
+        self._mode: Mode = "fork" if sys.platform == "linux" and not once else "fresh"
+        if run.options.reuse_workers:
+            self._mode = "reuse"
+        self._worker: Worker | None = None
+        self._imports: list[str] | None = None  # What a child turned out to need; None until one succeeds.
+        self._import_env: dict[str, str] = {}
+        self._preloaded: list[str] | None = None
+
+    @cached_property
+    def cwd(self) -> Path:
+        return self._root / self._work.cwd
+
+    def start(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
+        if self._work.kind == "function":
+            return self._call(tasks, env, scratch, log)
+        task = tasks[0]
+        if task.job:
+            argv, declared = _expand(primary_container(task), task.name)
+        else:
+            values = self._work.params | task.input.params | self._paths(self._work.data | task.input.data)
+            argv, declared = fill_command(self._work.command, values), {}
+        try:
+            return Child(argv, self._env | declared | env, str(self.cwd), log)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot run {error.filename or argv[0]}: {error.strerror}. "
+                "Check that it exists where the task runs, and is executable.",
+                reason="CommandNotFound",
+            ) from None
+
+    def learn(self, outcome: Mapping[str, Any]) -> None:
+        """Note what a child imported, so that the fork server has it ready for the next."""
+        if "imports" in outcome:
+            self._imports, self._import_env = outcome["imports"], outcome["env"]
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+    def _call(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
+        here = f"{sys.version_info.major}.{sys.version_info.minor}"
+        if self._work.python not in (None, here):
+            raise SetupError(
+                f"The function was sent from Python {self._work.python}, but the task runs on Python {here}. "
+                f"Use an image with Python {self._work.python}, or submit from Python {here}.",
+                reason="PythonMismatch",
+            )
+        arguments = None
+        if span := tasks[0].input.span:
+            arguments = scratch / "arguments.pkl"
+            arguments.write_bytes(self._folder.store.get(self._folder.arguments_key, span))
+        call = Call(
+            scratch=str(scratch),
+            function=str(self._function),
+            arguments=str(arguments) if arguments else None,
+            params=[task.input.params for task in tasks],
+            packed=self._packed,
+            objective=self._objective.name if self._objective else None,
+            data=self._paths(self._work.data | tasks[0].input.data),
+            env=env,
+            cwd=str(self.cwd),
+            sys_path=[str(self._root / entry) for entry in self._work.sys_path],
+        )
+        worker = self._live_worker()
+        if self._mode == "fork":
+            wanted = self._work.preload if self._imports is None else self._imports
+            if wanted is not self._preloaded:
+                call.preload, call.preload_env, self._preloaded = wanted, self._import_env, wanted
+            call.list_imports = self._imports is None
+        worker.send(call, log)
+        return worker
+
+    def _live_worker(self) -> Worker:
+        if self._worker and self._worker.refused_to_fork:
+            self._mode = "fresh"
+        if not (self._worker and self._worker.alive):
+            self.close()
+            self._worker, self._preloaded = Worker(self._mode, self._env), None
+        return self._worker
+
+    @cached_property
+    def _root(self) -> Path:
+        root = self._scratch / "code"
+        if self._work.code:
+            extract_snapshot(self._folder.store, self._work.code, root)
+        if not os.path.isabs(self._work.cwd):
+            (root / self._work.cwd).mkdir(parents=True, exist_ok=True)
+        return root
+
+    @cached_property
+    def _function(self) -> Path:
+        self._folder.store.download(self._folder.function_key, self._scratch / "function.pkl")
+        return self._scratch / "function.pkl"
+
+    def _paths(self, data: Mapping[str, DataRef]) -> dict[str, str]:
+        cache = self._scratch / "data"
+        return {name: str(fetch_data(self._folder.store, ref, cache)) for name, ref in data.items()}
+
+
+def _expand(container: Mapping[str, Any], trial: str) -> tuple[list[str], dict[str, str]]:
+    """A container's argv and variables, with `$(VAR)` and `$$` read as the kubelet reads them."""
+    env: dict[str, str] = {}
+
+    def expand(text: str) -> str:
+        return _REFERENCE.sub(lambda m: "$" if m[0] == "$$" else env.get(m[1], m[0]), text)
+
+    for entry in container.get("env", []):
+        if "valueFrom" not in entry:
+            env[entry["name"]] = expand(entry.get("value", ""))
+        elif (
+            entry["name"] in os.environ
+        ):  # There is no Secret here to read, so the user's own value stands in.
+            env[entry["name"]] = os.environ[entry["name"]]
+    env["KATIB_TRIAL_NAME"] = trial
+    return [expand(word) for word in [*container["command"], *container.get("args", [])]], env

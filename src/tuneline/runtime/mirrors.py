@@ -1,0 +1,122 @@
+"""Local folders that are kept in step with the store: a task's checkpoint, and JAX's compilation cache."""
+
+import os
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.records import Record
+from tuneline.store import Store
+
+CHECKPOINT_INTERVAL = 30.0
+
+
+class CheckpointManifest(Record):
+    files: dict[str, str]  # A relative path, and the name of the blob that holds it.
+
+
+class CheckpointMirror:
+    """Copies a folder to a bucket. The manifest goes last, so a restored folder is one that once existed."""
+
+    def __init__(self, store: Store, prefix: str, folder: Path) -> None:
+        self._store, self._prefix, self._folder = store, prefix, folder
+        self._blobs: dict[tuple[str, int, int], str] = {}  # By path, size and time of change.
+        self._committed: set[tuple[str, int, int]] = set()
+
+    def restore(self) -> None:
+        manifest = CheckpointManifest.read(self._store, f"{self._prefix}/manifest.json")
+        files = manifest.files if manifest else {}
+        for name, blob in files.items():
+            if not (self._folder / name).resolve().is_relative_to(self._folder.resolve()):
+                raise SetupError(f"The checkpoint {self._store.uri(self._prefix)} leads outside its folder.")
+            self._store.download(f"{self._prefix}/blobs/{blob}", self._folder / name)
+        self._blobs = {version: files[version[0]] for version in self._scan() if version[0] in files}
+        self._committed = set(self._blobs)
+
+    def save(self) -> None:
+        """Upload what changed. If the task writes to those files meanwhile, the last manifest stays."""
+        versions = self._scan()
+        if versions == self._committed:
+            return
+        for version in versions - self._blobs.keys():
+            blob = uuid.uuid4().hex
+            try:
+                with (self._folder / version[0]).open("rb") as file:
+                    self._store.put(f"{self._prefix}/blobs/{blob}", file)
+            except FileNotFoundError:
+                return
+            self._blobs[version] = blob
+        if not versions <= self._scan():
+            return
+        self._blobs = {version: self._blobs[version] for version in versions}
+        files = {version[0]: blob for version, blob in self._blobs.items()}
+        CheckpointManifest(files=files).write(self._store, f"{self._prefix}/manifest.json")
+        self._committed = versions
+        wanted = set(files.values())
+        for key in self._store.list(f"{self._prefix}/blobs"):
+            if key.rpartition("/")[2] not in wanted:
+                self._store.delete(key)
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Save in the background while the block runs."""
+        done = threading.Event()
+
+        def loop() -> None:
+            while not done.wait(CHECKPOINT_INTERVAL):
+                with suppress(StoreError):
+                    self.save()
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _scan(self) -> set[tuple[str, int, int]]:
+        versions = set()
+        for parent, _, names in os.walk(self._folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    stat = path.stat()
+                    versions.add((path.relative_to(self._folder).as_posix(), stat.st_size, stat.st_mtime_ns))
+        return versions
+
+
+class CompilationCache:
+    """Shares compiled programs between a run's units. JAX writes entries in place, so each has a copy."""
+
+    def __init__(self, store: Store, prefix: str, folder: Path) -> None:
+        self._store, self._prefix, self._folder = store, prefix, folder
+        self._shared: set[str] = set()
+        folder.mkdir()
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {
+            "JAX_COMPILATION_CACHE_DIR": str(self._folder),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            # XLA's own caches put this folder's path, which differs by unit, into every key.
+            "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none",
+        }
+
+    def pull(self) -> None:
+        for name in {key.rpartition("/")[2] for key in self._store.list(self._prefix)} - self._shared:
+            with suppress(NotFound):
+                self._store.download(f"{self._prefix}/{name}", self._folder / name)
+                self._shared.add(name)
+
+    def push(self, *, whole: bool) -> None:
+        """Share the new entries; or drop them, if the child was killed and may have left half of one."""
+        for name in set(os.listdir(self._folder)) - self._shared:
+            if whole and (self._folder / name).is_file():
+                self._store.put(f"{self._prefix}/{name}", self._folder / name)
+                self._shared.add(name)
+            elif not whole:
+                with suppress(OSError):
+                    (self._folder / name).unlink()
