@@ -67,7 +67,7 @@ def _store_faults(settings: Settings) -> Iterator[str]:
 
 def _pathways_faults(accelerator: Accelerator, settings: Settings) -> Iterator[str]:
     if settings.backend != "kubernetes" or settings.provider != "gke":
-        yield "Pathways runs only on GKE. Use the kubernetes backend with provider gke, or leave pathways out."
+        yield "Pathways runs only on GKE. Use the kubernetes backend there, or leave pathways out."
     if accelerator.kind != "tpu" or accelerator.name.startswith("tpu-v3"):
         yield f"Pathways needs a TPU from v4 on, such as tpu-v6e-4x4, and not {accelerator.name}."
     if not settings.store.startswith("gs://"):
