@@ -16,7 +16,7 @@ from tuneline.cluster.resources import PODS, Object, Resource, name_of
 from tuneline.errors import SetupError
 from tuneline.settings import Settings
 
-__all__ = ["Cluster", "ClusterError", "Labels", "Stream", "selector"]
+__all__ = ["Cluster", "ClusterError", "Labels", "Stream", "pinned", "selector"]
 
 Labels = Mapping[str, str] | str | None
 T = TypeVar("T")
@@ -169,8 +169,8 @@ class Cluster:
         """Refuse, with the fix, unless this account has all of these rights."""
         if missing := [verb for verb in verbs if not self.can(verb, resource)]:
             raise SetupError(
-                f"This account may not {', '.join(missing)} {resource.plural} in the namespace {self.namespace}. "
-                "Print the Role that it needs with: tuneline init --print-rbac",
+                f"This account may not {', '.join(missing)} {resource.plural} in the namespace "
+                f"{self.namespace}. Print the Role that it needs with: tuneline init --print-rbac",
                 reason="Forbidden",
             )
 
@@ -229,3 +229,9 @@ class Cluster:
         )
         result: T = policy.call(call)
         return result
+
+
+def pinned(settings: Settings) -> Settings:
+    """Settings that name their context and namespace, so that a run stays put when the current ones change."""
+    cluster = Cluster(settings)
+    return settings.model_copy(update={"context": cluster.connection.context, "namespace": cluster.namespace})

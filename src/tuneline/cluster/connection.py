@@ -51,7 +51,7 @@ class Connection:
     def __init__(self, context: str | None) -> None:
         from kubernetes import client, config
 
-        self._config = client.Configuration()
+        self.config = client.Configuration()
         files = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         exists = any(os.path.isfile(file) and os.path.getsize(file) for file in files.split(os.pathsep))
         try:
@@ -63,12 +63,12 @@ class Connection:
 
         if self.context in contexts:
             try:
-                config.load_kube_config(files, self.context, self._config, persist_config=False)
+                config.load_kube_config(files, self.context, self.config, persist_config=False)
             except Exception as error:
                 raise _unreadable(files, error) from None
             self.namespace: str = contexts[self.context].get("namespace") or "default"
         elif os.environ.get("KUBERNETES_SERVICE_HOST") and (_ACCOUNT / "token").exists():
-            config.load_incluster_config(self._config)
+            config.load_incluster_config(self.config)
             self.context, self.namespace = None, (_ACCOUNT / "namespace").read_text().strip()
         else:
             wanted = f"context {context!r}" if context else "current context"
@@ -77,10 +77,10 @@ class Connection:
                 f"{', '.join(contexts) or 'none'}. Choose one with --context, or use --backend local.",
                 reason="NoCluster",
             )
-        self.host: str = self._config.host.rstrip("/")
-        self._config.connection_pool_maxsize = 32
+        self.host: str = self.config.host.rstrip("/")
+        self.config.connection_pool_maxsize = 32
         # The generated client would turn replies into models and hide their status; only its pool is used.
-        self._pool = client.ApiClient(self._config).rest_client.pool_manager
+        self._pool = client.ApiClient(self.config).rest_client.pool_manager
 
     def send(
         self, action: str, method: str, path: str, query: dict[str, Any], body: Any, read_seconds: float
@@ -88,7 +88,7 @@ class Connection:
         """Return a successful response whose body is still unread, or raise `ClusterError`."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Content-Type": kind, "User-Agent": "tuneline"}
-        headers |= {each["key"]: each["value"] for each in self._config.auth_settings().values()}
+        headers |= {each["key"]: each["value"] for each in self.config.auth_settings().values()}
         query = {name: value for name, value in query.items() if value not in (None, "")}
         try:
             response: urllib3.BaseHTTPResponse = self._pool.urlopen(

@@ -70,6 +70,7 @@ class Watch:
         while not self._closed.wait(pause):
             try:
                 if expired:
+                    self._version = 0  # A restored cluster counts from an earlier version.
                     self.refresh()
                     expired = False
                 self._read()

@@ -1,0 +1,1 @@
+"""The Kubernetes backend: the driver and each unit are a Job."""

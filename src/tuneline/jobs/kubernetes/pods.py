@@ -1,0 +1,146 @@
+"""Pod templates. They meet the restricted Pod Security Standard, and hold no credential or user's value."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from tuneline.accelerators import Placement, parse_accelerator, placement
+from tuneline.cluster.resources import Object
+from tuneline.records import Run
+from tuneline.settings import Settings
+
+CONTAINER = "main"
+PYTHON = "python3"
+GRACE_SECONDS = 60
+CHECKPOINT_ROOT = "/mnt/tuneline-checkpoints"
+NO_ISTIO = {"sidecar.istio.io/inject": "false"}  # A sidecar would keep the pod from ever finishing.
+
+_HOME = "/home/tuneline"
+_USER = 1000
+
+
+def escape(text: str) -> str:
+    """Keep Kubernetes from expanding `$(NAME)`, and from turning `$$` into `$`."""
+    return text.replace("$", "$$")
+
+
+def variables(values: Mapping[str, str | None]) -> list[Object]:
+    return [{"name": name, "value": escape(value)} for name, value in values.items() if value is not None]
+
+
+def pod_user(settings: Settings) -> int:
+    """On a shared claim pods are the client's user, so that each can write in the other's folders."""
+    return (os.getuid() if settings.store_claim else 0) or _USER
+
+
+def task_placement(run: Run) -> Placement:
+    return placement(parse_accelerator(run.options.accelerator), run.options.spot, run.settings.provider)
+
+
+def restricted_pod(image: str | None, command: Sequence[str], *, user: int = _USER) -> Object:
+    """The template of a pod with one container, no rights and a tiny request."""
+    container = {
+        "name": CONTAINER,
+        "image": image,
+        "command": [escape(word) for word in command],
+        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return {
+        "metadata": {"labels": dict(NO_ISTIO), "annotations": dict(NO_ISTIO)},
+        "spec": {
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": user,
+                "runAsGroup": user,
+                "fsGroup": user,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+        },
+    }
+
+
+def store_pod(settings: Settings, command: Sequence[str]) -> Object:
+    """A restricted pod of the profile's image that reaches the store, with a writable home and /tmp."""
+    template = restricted_pod(settings.image, command, user=pod_user(settings))
+    pod, container = template["spec"], template["spec"]["containers"][0]
+    container["env"] = variables(
+        {
+            "TUNELINE_STORE": settings.store,
+            "TUNELINE_STORE_ENDPOINT": settings.store_pod_endpoint or settings.store_endpoint,
+            "TUNELINE_STORE_REGION": settings.store_region,
+            "HOME": _HOME,
+            "USER": "tuneline",  # Libraries ask for the name, and the image has none for this id.
+            "PYTHONUNBUFFERED": "1",
+        }
+    )
+    if settings.store_secret:
+        container["envFrom"] = [{"secretRef": {"name": settings.store_secret}}]
+    _mount(pod, container, "/tmp", {"emptyDir": {}}, "tmp")
+    _mount(pod, container, _HOME, {"emptyDir": {}}, "home")
+    if settings.store_claim:
+        mount_claim(pod, container, settings.store, settings.store_claim)
+    return template
+
+
+def driver_pod(settings: Settings, command: Sequence[str]) -> Object:
+    """The only pod that holds a token for the Kubernetes API."""
+    template = store_pod(settings, command)
+    template["spec"] |= {
+        "serviceAccountName": settings.driver_service_account,
+        "automountServiceAccountToken": True,
+    }
+    template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "50m", "memory": "256Mi"}}
+    return template
+
+
+def runner_pod(run: Run, command: Sequence[str]) -> Object:
+    """The template of a pod that runs a task on the run's accelerator. `command` arrives as it is given."""
+    template = store_pod(run.settings, command)
+    pod, container = template["spec"], template["spec"]["containers"][0]
+    container["resources"] = {"requests": {"cpu": "100m"}}
+    # The default of 64 MB is too little for data loaders and NCCL.
+    _mount(pod, container, "/dev/shm", {"emptyDir": {"medium": "Memory"}}, "shm")
+    if claim := run.settings.checkpoint_claim:
+        mount_claim(pod, container, CHECKPOINT_ROOT, claim)
+        container["env"] += variables({"TUNELINE_CHECKPOINT_ROOT": CHECKPOINT_ROOT})
+    template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true"
+    apply_options(run, pod, container)
+    return template
+
+
+def apply_options(run: Run, pod: Object, container: Object) -> None:
+    """Give any pod spec the run's accelerator, CPU, memory, Secrets, volumes and service account."""
+    options = run.options
+    task_placement(run).apply(pod, container)
+    wanted = [("requests", "cpu", options.cpu), ("requests", "memory", options.memory)]
+    for part, resource, amount in [*wanted, ("limits", "memory", options.memory)]:
+        if amount:
+            container.setdefault("resources", {}).setdefault(part, {})[resource] = amount
+    for secret in options.secrets:
+        container.setdefault("envFrom", []).append({"secretRef": {"name": secret}})
+    for path, claim in options.volumes.items():
+        mount_claim(pod, container, path, claim)
+    if run.settings.service_account:
+        pod.setdefault("serviceAccountName", run.settings.service_account)
+
+
+def mount_claim(pod: Object, container: Object, path: str, claim: str) -> None:
+    # A pod that names one claim in two volumes never starts.
+    source = {"persistentVolumeClaim": {"claimName": claim}}
+    volumes = pod.get("volumes", [])
+    same = (each["name"] for each in volumes if each == {"name": each["name"], **source})
+    _mount(pod, container, path, source, next(same, f"claim-{len(volumes)}"))
+
+
+def _mount(pod: Object, container: Object, path: str, source: Object, name: str) -> None:
+    if (volume := {"name": name, **source}) not in pod.setdefault("volumes", []):
+        pod["volumes"].append(volume)
+    others = [each for each in container.get("volumeMounts", []) if each["mountPath"] != path]
+    container["volumeMounts"] = [*others, {"name": name, "mountPath": path}]
