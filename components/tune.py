@@ -1,0 +1,55 @@
+"""The `tune` component."""
+
+from typing import NamedTuple
+
+from kfp.dsl import HTML, Dataset, Input, Metrics, Output
+
+from tuneline.components._component import component
+
+
+@component
+def tune(
+    experiment: str,
+    metrics: Output[Metrics],
+    report: Output[HTML],
+    trainer: str = "",
+    dataset: Input[Dataset] = None,
+    fixed: str = "",
+    initial: str = "",
+    max_trials: int = 0,
+    max_duration: str = "",
+    accelerator: str = "cpu",
+    spot: bool = False,
+    options: str = "",
+    code: str = "",
+    run_id: str = "",
+    step_name: str = "",
+) -> NamedTuple("Outputs", [("params", str), ("objective", float), ("experiment_id", str)]):  # type: ignore[valid-type]
+    """Run a Katib Experiment, on Katib or the embedded engine, and give its best parameters.
+
+    Args:
+        experiment: An Experiment's YAML, or the name of a shipped one.
+        metrics: The best trial's metrics.
+        report: The search as one HTML page.
+        trainer: The `module:function` or command that each trial runs. Empty: the Experiment's own trial.
+        dataset: Reaches every trial as the local path `data`.
+        fixed: A JSON object of parameters that every trial gets.
+        initial: A JSON object of parameters to try first. Ignored unless they lie in the search space.
+        max_trials: Replaces the Experiment's maxTrialCount, unless it is 0.
+        max_duration: A time such as 2h, after which the best so far is taken.
+        accelerator: A name such as gpu-l4. The trials hold it; this step does not.
+        spot: Whether to use spot capacity.
+        options: A JSON object of other options of `tuneline.run`, such as env, memory or retries.
+        code: The hash of a code snapshot. Empty: the code is importable where it runs.
+        run_id: Filled in by tuneline.
+        step_name: Filled in by tuneline.
+
+    Returns:
+        params: The best and the fixed parameters, typed, as JSON text.
+        objective: The best trial's objective.
+        experiment_id: The id for `tuneline status`.
+    """
+    inputs = dict(locals())
+    from tuneline.kubeflow.steps import run_step, searches
+
+    return run_step(searches.tune, inputs, reads=["dataset"])

@@ -1,0 +1,51 @@
+"""The `retrain` pipeline."""
+
+from kfp import dsl
+
+from tuneline.components import check_model, evaluate, load_dataset, promote, train, tune
+from tuneline.katib_experiments import DATA, EVALUATOR, TRAINER
+
+
+@dsl.pipeline(name="retrain")
+def retrain(
+    name: str = "digits",
+    data: str = DATA,
+    trainer: str = TRAINER,
+    evaluator: str = EVALUATOR,
+    experiment: str = "digits-random",
+    metric: str = "accuracy",
+    direction: str = "maximize",
+    margin: float = 0.0,
+    force: bool = False,
+    fixed: str = "",
+    overrides: str = "",
+    max_trials: int = 0,
+    max_duration: str = "",
+    accelerator: str = "cpu",
+    spot: bool = False,
+    hosts: int = 0,
+    min_hosts: int = 0,
+    options: str = "",
+    code: str = "",
+) -> None:
+    """If the data, code or settings have changed: tune, train, and promote the model if it is better."""
+    loaded = load_dataset(source=data, code=code)
+    job = {"accelerator": accelerator, "options": options, "code": code}
+    search = {
+        "experiment": experiment,
+        "fixed": fixed,
+        "max_trials": max_trials,
+        "max_duration": max_duration,
+    }
+    training = {"trainer": trainer, "overrides": overrides, "hosts": hosts}
+    rule = {"name": name, "evaluator": evaluator, "metric": metric, "direction": direction, "margin": margin}
+    checked = check_model(
+        fingerprint=loaded.outputs["fingerprint"], force=force, **job, **search, **training, **rule
+    )
+
+    job |= {"dataset": loaded.outputs["dataset"], "spot": spot}
+    with dsl.If(checked.outputs["changed"] == True, name="changed"):  # noqa: E712
+        tuned = tune(trainer=trainer, initial=checked.outputs["params"], **search, **job)
+        model = train(params=tuned.outputs["params"], min_hosts=min_hosts, **training, **job).outputs["model"]
+        scores = evaluate(evaluator=evaluator, model=model, **job).outputs["scores"]
+        promote(model=model, scores=scores, recipe=checked.outputs["recipe"], **rule, **job)

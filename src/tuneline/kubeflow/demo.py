@@ -1,0 +1,34 @@
+"""The demo: the `tune_and_train` pipeline with its defaults, run here through `kfp.local`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tuneline.errors import import_extra
+from tuneline.kubeflow.compile import compile_pipeline
+from tuneline.kubeflow.local import run_local
+from tuneline.kubeflow.parameters import prepare
+from tuneline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Demo:
+    params: dict[str, Any]
+    scores: dict[str, float]
+    model: str
+    report: str
+
+
+def run_demo(settings: Settings) -> Demo:
+    """Tune, train and evaluate the digits classifier. The steps run here, and their jobs on the backend."""
+    import_extra("kfp", "all", "The demo")
+    if settings.backend == "local":
+        import_extra("jax", "all", "The demo")
+    spec = compile_pipeline("tune_and_train", settings)
+    outputs = run_local(spec, prepare(spec, {}, settings), settings)
+    return Demo(
+        outputs["params"],
+        outputs["scores"],
+        str(next(Path(outputs["model"]).glob("*.keras"))),
+        outputs["report"],
+    )

@@ -1,0 +1,123 @@
+"""What every step shares: its text restored, its secret and settings loaded, and ids for its work."""
+
+import hashlib
+import itertools
+import json
+import logging
+import math
+import os
+import secrets
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from tuneline.errors import InputError, TunelineError
+from tuneline.jobs.data import Data
+from tuneline.kubeflow.carrier import restore
+from tuneline.kubeflow.compile import SECRET_FOLDER
+from tuneline.layout import RunFolder
+from tuneline.params import decode
+from tuneline.records import State
+from tuneline.settings import load_settings
+from tuneline.store import Store
+from tuneline.text import redact
+
+LEASE_SECONDS = 300.0
+
+
+class Artifact(Protocol):
+    """As much of KFP's artifacts as the steps use."""
+
+    uri: str
+    path: str
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One task of one run. A retry of it has the same `identity`, and no other task has."""
+
+    run_id: str
+    identity: str
+    code: str
+    job_options: dict[str, Any]
+
+    def work_id(self, label: str, *distinctions: object) -> str:
+        """An id under which a retry finds this step's work, unless that has failed and must be done again."""
+        store = Store.open(load_settings())
+        for attempt in itertools.count():
+            work_id = f"{label[:27].rstrip('-')}-{digest([self.identity, distinctions, attempt])[:12]}"
+            earlier = RunFolder(store, work_id).summary()
+            failed = earlier and earlier.state in (State.FAILED, State.CANCELLED)
+            if not (earlier and failed) or earlier.reason == "LeaseExpired":
+                break
+        return work_id
+
+    def submission(self, label: str, *distinctions: object) -> dict[str, Any]:
+        """The keyword arguments with which this step starts a job, a batch or an experiment."""
+        lease = float(os.environ.get("TUNELINE_LEASE_SECONDS") or LEASE_SECONDS)
+        return self.job_options | {
+            "id": self.work_id(label, *distinctions),
+            "lease": lease,
+            "code": self.code,
+        }
+
+
+def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequence[str] = ()) -> Any:
+    """Call a step's function with a component's inputs, of which `reads` are its input artifacts.
+
+    A refusal or a failure ends the process with a plain message.
+    """
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", force=True)
+    _load_secret(Path(SECRET_FOLDER))
+    try:
+        given = {name: restore(value) if isinstance(value, str) else value for name, value in inputs.items()}
+        # An output's URI may change with each retry; an input's tells the items of a loop apart.
+        stable = {name: value for name, value in given.items() if not hasattr(value, "uri")}
+        read = [given[name].uri for name in reads if given.get(name)]
+        run_id = given.pop("run_id") or secrets.token_hex(8)
+        del given["step_name"]
+        options = {name: given.pop(name) for name in ("accelerator", "spot") if name in given}
+        options |= json_object(given.pop("options", ""), "options")
+        step = Step(run_id, digest([run_id, stable, read]), given.pop("code", ""), options)
+        os.environ["TUNELINE_KFP_RUN_ID"] = run_id
+        return function(step, **given)
+    except TunelineError as error:
+        print(f"tuneline: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        print("tuneline: Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def json_object(text: str, what: str) -> dict[str, Any]:
+    """Read an input that holds a JSON object, or nothing."""
+    try:
+        value = decode(text) if text.strip() else {}
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError(f'{what} is {text[:200]!r}. Give a JSON object, such as {{"epochs": 10}}.')
+    return value
+
+
+def data_argument(dataset: Artifact | None) -> dict[str, Data]:
+    """The `data` parameter for a dataset, if the step has one. A lone file keeps its name."""
+    return {"data": Data(Path(dataset.path, dataset.metadata.get("file", "")))} if dataset else {}
+
+
+def log_metrics(artifact: Artifact, metrics: Mapping[str, float | None]) -> None:
+    """Show metrics in the KFP UI. One that is not finite would end the run, so it is left out."""
+    artifact.metadata.update({k: v for k, v in metrics.items() if v is not None and math.isfinite(v)})
+
+
+def _load_secret(folder: Path) -> None:
+    for file in folder.glob("[!.]*"):
+        if file.is_file():
+            os.environ.setdefault(file.name, os.fsdecode(file.read_bytes()))

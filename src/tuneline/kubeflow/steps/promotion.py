@@ -1,0 +1,65 @@
+"""Deciding whether to retrain, and whether the result replaces the current model."""
+
+from pathlib import Path
+from typing import Any
+
+from tuneline.kubeflow.steps.context import Artifact, Step, digest, json_object
+from tuneline.kubeflow.steps.training import score
+from tuneline.models import ModelRegistry, Scores, Version, check_rule
+from tuneline.params import encode
+from tuneline.settings import load_settings
+
+
+def check_model(step: Step, name: str, force: bool, **inputs: Any) -> tuple[bool, str, str]:
+    inputs["margin"] = float(inputs["margin"])  # On a cluster, 1.0 arrives as 1.
+    check_rule(inputs["direction"], inputs["margin"])
+    recipe = digest([inputs, step.code, step.job_options, load_settings().image])
+    registry = ModelRegistry()
+    if (last := registry.last_decision(name)) is None:
+        print(f"{name} has no version yet.")
+        return True, encode({}), recipe
+    changed = recipe != last.recipe
+    since = "have changed" if changed else "are unchanged"
+    print(f"The data, code and settings of {name} {since}. Version {last.current} is current.")
+    return changed or force, encode(registry.version(name, last.current).params), recipe
+
+
+def promote(
+    step: Step,
+    name: str,
+    model: Artifact,
+    scores: str,
+    metric: str,
+    direction: str,
+    margin: float,
+    evaluator: str,
+    dataset: Artifact | None,
+    recipe: str,
+) -> tuple[bool, int, str]:
+    check_rule(direction, margin)
+    registry = ModelRegistry()
+
+    def score_again(current: Version) -> Scores:
+        print(f"Scoring version {current.number} on the same data.")
+        return score(step, evaluator, registry.path(name, current.number), dataset, current.number)
+
+    version = registry.add(
+        name,
+        Path(model.path),
+        params=json_object(model.metadata.get("params", ""), "the model's params"),
+        metrics=json_object(scores, "scores"),
+        data_fingerprint=model.metadata.get("data_fingerprint", ""),
+        run_id=step.run_id,
+        key=step.identity,
+    )
+    decision = registry.promote(
+        name,
+        version.number,
+        metric=metric,
+        direction=direction,
+        margin=margin,
+        score_current=score_again if evaluator else None,
+        recipe=recipe,
+    )
+    print(decision.message)
+    return decision.outcome == "promoted", version.number, decision.message
