@@ -28,13 +28,13 @@ class ProgressFile:
         os.pwrite(self._descriptor, b"%0*d" % (_DIGITS, step), 0)
 
 
-def unsaved_steps(progress: Path) -> int | None:
-    """The steps that a restart would repeat, or None if the loop does not say."""
+def read_progress(path: Path) -> tuple[int | None, int]:
+    """The steps that are done, or None if the loop does not say, and the steps that are saved."""
     try:
-        data = progress.read_bytes()
-        return max(0, int(data[:_DIGITS]) - (latest_step(Path(os.fsdecode(data[_DIGITS:]))) or 0))
+        data = path.read_bytes()
+        return int(data[:_DIGITS]), latest_step(Path(os.fsdecode(data[_DIGITS:]))) or 0
     except (OSError, ValueError):
-        return None
+        return None, 0
 
 
 def latest_step(directory: Path) -> int | None:

@@ -1,0 +1,113 @@
+"""Joins the user's process to its peers, at the moment when it imports JAX.
+
+Not earlier, so that the code may still set `XLA_FLAGS`, and code without JAX needs none. A command gets this
+file as its `sitecustomize`, on whatever Python it runs, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import shutil
+import sys
+from typing import Any
+
+JOIN_VARIABLE = "TUNELINE_JOIN"  # The coordinator's address, until a process has joined it.
+_SHUTDOWN_SECONDS = 1800  # How long a host that has finished waits for one that is still exporting.
+
+
+def initialize() -> None:
+    if os.environ.get("TUNELINE_PATHWAYS") or os.environ.get(JOIN_VARIABLE):
+        if "jax" in sys.modules:
+            _join()
+        else:
+            sys.meta_path.insert(0, _JoinOnImport())
+
+
+def site_env(folder: str, env: dict[str, str]) -> dict[str, str]:
+    """What makes every Python that starts from `env` call `initialize`. It needs a folder of its own."""
+    shutil.copyfile(__file__, os.path.join(folder, "sitecustomize.py"))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, env.get("PYTHONPATH")]))}
+
+
+class _JoinOnImport:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name != "jax":
+            return None
+        finders = (finder for finder in sys.meta_path if not isinstance(finder, _JoinOnImport))
+        spec: Any = next(filter(None, (finder.find_spec(name, None) for finder in finders)), None)
+        if spec is not None:
+            load = spec.loader.exec_module
+
+            def load_and_join(module: object) -> None:
+                load(module)
+                _join()
+
+            spec.loader.exec_module = load_and_join
+        return spec
+
+
+def _join() -> None:
+    # Popped, so that a data loader's subprocess does not join in this host's name.
+    if os.environ.pop("TUNELINE_PATHWAYS", None):
+        if not importlib.util.find_spec("pathwaysutils"):
+            raise ImportError('Pathways needs pathwaysutils. Build the image with: pip install ".[pathways]"')
+        importlib.import_module("pathwaysutils").initialize()
+    elif coordinator := os.environ.pop(JOIN_VARIABLE, None):
+        jax = sys.modules["jax"]
+        _bind_collectives(os.environ["TUNELINE_HOST_ADDRESS"])
+        jax.distributed.initialize(
+            coordinator,
+            num_processes=int(os.environ["TUNELINE_HOST_COUNT"]),
+            process_id=int(os.environ["TUNELINE_HOST_INDEX"]),
+            coordinator_bind_address=coordinator,  # The default is every interface.
+            cluster_detection_method="deactivate",
+            shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+        )
+        jax.distributed.initialize = lambda *_, **__: None  # A script that does it itself runs unchanged.
+        _leave_at_once_on_failure()
+
+
+def _bind_collectives(address: str) -> None:
+    """CPU collectives listen on whatever the host's name resolves to, and JAX has no option for it."""
+    with contextlib.suppress(ImportError, AttributeError):
+        native: Any = importlib.import_module("jaxlib._jax")
+        native.make_gloo_tcp_collectives = functools.partial(
+            native.make_gloo_tcp_collectives, hostname=address
+        )
+
+
+def _leave_at_once_on_failure() -> None:
+    """JAX's exit handler waits for the other hosts, which are waiting for this one in a collective."""
+    real_exit, codes = sys.exit, [None]
+
+    def remembering_exit(code: Any = None, /) -> Any:
+        codes.append(code)
+        real_exit(code)
+
+    @atexit.register  # After JAX's, so it runs first.
+    def leave() -> None:
+        if code := (1 if hasattr(sys, "last_value") else codes[-1]):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code if isinstance(code, int) else 1)
+
+    sys.exit = remembering_exit
+
+
+def _load_the_hidden_sitecustomize() -> None:
+    sys.path.remove(os.path.dirname(__file__))
+    this = sys.modules.pop(__name__)
+    try:
+        importlib.import_module(__name__)
+    except ImportError:
+        sys.modules[__name__] = this
+
+
+if __name__ == "sitecustomize":
+    initialize()
+    _load_the_hidden_sitecustomize()
