@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from tuneline.records import Event, Model, Record, State
 
 RESTARTED = "Restarted"  # The reason of a child that a plan stopped.
@@ -61,12 +63,12 @@ class Plan(Record):
     action: Literal["wait", "run", "stop", "finish"] = "wait"
     generation: int = 0
     began: float
-    members: dict[int, str] = {}  # Host to runner; ranks follow the hosts' order.
+    members: dict[int, str] = Field(default_factory=dict)  # Host to runner; ranks follow the hosts' order.
     coordinator: str = ""
     grace: float = 0.0
     committer: int | None = None
     failure: str | None = None  # Why the hosts gave up restarting.
-    events: list[Event] = []
+    events: list[Event] = Field(default_factory=list)
     growth_cost: int | None = 0  # The steps lost by stopping in order to grow.
     kills: int = 0
     quick_restarts: int = 0

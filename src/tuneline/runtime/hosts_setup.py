@@ -53,9 +53,12 @@ class _JoinOnImport:
 
 def _join() -> None:
     # Popped, so that a data loader's subprocess does not join in this host's name.
-    if os.environ.pop("TUNELINE_PATHWAYS", None):
+    if proxy := os.environ.pop("TUNELINE_PATHWAYS", None):
         if not importlib.util.find_spec("pathwaysutils"):
             raise ImportError('Pathways needs pathwaysutils. Build the image with: pip install ".[pathways]"')
+        # Set here, so that they win over a JAX_PLATFORMS that travelled from the submitter's machine.
+        sys.modules["jax"].config.update("jax_platforms", "proxy")
+        sys.modules["jax"].config.update("jax_backend_target", proxy)
         importlib.import_module("pathwaysutils").initialize()
     elif coordinator := os.environ.pop(JOIN_VARIABLE, None):
         jax = sys.modules["jax"]
