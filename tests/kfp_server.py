@@ -1,0 +1,218 @@
+"""A stateful stand-in for Kubeflow Pipelines' API server, on loopback.
+
+Every request body and every reply is checked against the models of `kfp_server_api`, which are generated
+from KFP's OpenAPI file. It leaves out empty fields and pages its lists, as the real server does.
+"""
+
+import email
+import json
+import re
+import threading
+import uuid
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import kfp_server_api.models as models
+import yaml
+
+# A collection's path: its model, the key of its rows in a list, and the key of a row's id.
+COLLECTIONS = {
+    "experiments": ("Experiment", "experiments", "experiment_id"),
+    "pipelines": ("Pipeline", "pipelines", "pipeline_id"),
+    "versions": ("PipelineVersion", "pipeline_versions", "pipeline_version_id"),
+    "runs": ("Run", "runs", "run_id"),
+    "recurringruns": ("RecurringRun", "recurringRuns", "recurring_run_id"),
+}
+PLAIN_TYPES = {"str": str, "bool": bool, "int": int, "datetime": str, "object": object}
+
+
+class Refusal(Exception):
+    pass
+
+
+def check(value, kind):
+    """Fail unless a JSON value has the shape of the OpenAPI type of that name."""
+    if kind in PLAIN_TYPES:
+        assert isinstance(value, PLAIN_TYPES[kind]), f"{value!r} is not a {kind}"
+    elif match := re.fullmatch(r"list\[(.+)\]|dict\(str, (.+)\)", kind):
+        for item in value if match[1] else value.values():
+            check(item, match[1] or match[2])
+    elif hasattr(model := getattr(models, kind), "allowable_values"):
+        assert value in model.allowable_values, f"{value!r} is not a {kind}"
+    else:
+        types = {model.attribute_map[name]: type_ for name, type_ in model.openapi_types.items()}
+        for key, item in value.items():
+            assert key in types, f"{kind} has no field {key}"
+            check(item, types[key])
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class KfpServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.rows = {name: [] for name in COLLECTIONS}
+        self.multi_user = False
+        self.credential = None  # A header and the value that it must have.
+        self.sign_in_page = False  # Answer a missing credential as Dex does, not with a 401.
+        self.faults = []  # A request pattern, and a status or "lost" for its next reply.
+        self.story = [("SUCCEEDED", {})]  # A new run's state and nodes, one entry each time it is read.
+        self.requests = []
+        self.violations = []
+        self.lock = threading.Lock()
+        self._stories = {}
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def add(self, collection, **fields):
+        row = {COLLECTIONS[collection][2]: str(uuid.uuid4()), "created_at": now(), **fields}
+        self.rows[collection].append(row)
+        return row
+
+    def answer(self, method, path, query, body):
+        """The reply, and the name of its type."""
+        if path == "healthz":
+            return ({"multi_user": True} if self.multi_user else {}), "V2beta1GetHealthzResponse"
+        if path == "pipelines/upload_version":
+            return self._upload(query, body), "V2beta1PipelineVersion"
+        if match := re.fullmatch(r"pipelines/([^/]+)/versions", path):
+            return self._list("versions", query, pipeline_id=match[1])
+        collection, row_id, verb = re.fullmatch(r"(\w+)(?:/([^:]+))?(?::(\w+))?", path).groups()
+        kind = f"V2beta1{COLLECTIONS[collection][0]}"
+        if not row_id and method == "GET":
+            return self._list(collection, query, **self._namespace(query))
+        if not row_id:
+            check(fields := json.loads(body), kind)
+            return self._create(collection, fields), kind
+        row = self._find(collection, row_id)
+        if method == "GET":
+            return self._advance(row), kind
+        if method == "DELETE":
+            self.rows[collection].remove(row)
+            if query.get("propagation_policy") != "ORPHAN":
+                self.rows["runs"] = [
+                    run for run in self.rows["runs"] if run.get("recurring_run_id") != row_id
+                ]
+        elif verb == "terminate":
+            if row.get("state") not in (None, "PENDING", "RUNNING"):
+                raise Refusal(400, f"Failed to terminate a run {row_id}. Row not found")
+            self._stories[row_id] = [("CANCELING", {}), ("FAILED", {})]
+        else:
+            row["status"] = f"{verb.upper()}D"
+        return {}, "object"
+
+    def _namespace(self, fields):
+        if self.multi_user and not fields.get("namespace"):
+            raise Refusal(400, "Namespace cannot be empty in multi-user mode")
+        return {"namespace": fields["namespace"]} if self.multi_user else {}
+
+    def _find(self, collection, row_id):
+        for row in self.rows[collection]:
+            if row[COLLECTIONS[collection][2]] == row_id:
+                return row
+        raise Refusal(404, f"ResourceNotFoundError: {row_id} not found")
+
+    def _list(self, collection, query, **wanted):
+        kind, key, _ = COLLECTIONS[collection]
+        for predicate in json.loads(query.get("filter", "{}")).get("predicates", []):
+            check(predicate, "V2beta1Predicate")
+            wanted[predicate["key"]] = predicate["string_value"]
+        rows = [row for row in self.rows[collection] if wanted.items() <= row.items()]
+        rows.sort(key=lambda row: row["created_at"], reverse=query.get("sort_by", "").endswith(" desc"))
+        start = int(query.get("page_token", 0))
+        end = start + min(int(query.get("page_size", 20)), 200)
+        page = {
+            key: rows[start:end],
+            "total_size": len(rows),
+            "next_page_token": end < len(rows) and str(end),
+        }
+        return {name: value for name, value in page.items() if value}, f"V2beta1List{kind}sResponse"
+
+    def _create(self, collection, fields):
+        if collection in ("experiments", "pipelines"):
+            same = {"display_name": fields["display_name"], **self._namespace(fields)}
+            if any(same.items() <= row.items() for row in self.rows[collection]):
+                raise Refusal(409, "Already exist error")
+            return self.add(collection, **fields)
+        fields |= self._namespace(self._find("experiments", fields["experiment_id"]))
+        spec = fields["pipeline_spec"].get("pipeline_spec", fields["pipeline_spec"])
+        declared = spec["root"].get("inputDefinitions", {}).get("parameters", {})
+        if unknown := fields["runtime_config"]["parameters"].keys() - declared.keys():
+            raise Refusal(400, f"parameter(s) provided are not required by pipeline: {unknown}")
+        if collection == "recurringruns":
+            return self.add(collection, **fields, status=f"{fields['mode']}D")
+        run = self.add(collection, **fields, state="PENDING")
+        self._stories[run["run_id"]] = list(self.story)
+        return run
+
+    def _advance(self, run):
+        if story := self._stories.get(run["run_id"]):
+            run["state"], nodes = story.pop(0)
+            tasks = [{"display_name": name, "state": state} for name, state in nodes.items()]
+            run["run_details"] = {"task_details": [{"task_id": "nameless"}, *tasks]}
+        return {name: value for name, value in run.items() if value is not None}
+
+    def _upload(self, query, body):
+        fields = {"pipeline_id": query["pipelineid"], "display_name": query["name"]}
+        self._find("pipelines", query["pipelineid"])
+        if any(fields.items() <= row.items() for row in self.rows["versions"]):
+            raise Refusal(409, "Failed to create a pipeline version")
+        (part,) = email.message_from_bytes(body).get_payload()
+        return self.add(
+            "versions", **fields, pipeline_spec=next(yaml.safe_load_all(part.get_payload(decode=True)))
+        )
+
+
+class Handler(BaseHTTPRequestHandler):
+    def handle_request(self):
+        server, address = self.server, urlsplit(self.path)
+        path = address.path.removeprefix("/apis/v2beta1/")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get_content_maintype() == "multipart":
+            body = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body
+        if path.startswith("/"):
+            return self.reply(404, "404 page not found")
+        with server.lock:
+            server.requests.append(request := f"{self.command} {path}")
+            if (
+                server.credential
+                and (given := self.headers.get(server.credential[0])) != server.credential[1]
+            ):
+                if server.sign_in_page:
+                    return self.reply(200, "<html>Log in to your account</html>")
+                return self.refuse(401, f"Unauthenticated: {given} is not valid")
+            fault = next((fault for fault in server.faults if re.match(fault[0], request)), None)
+            if fault:
+                server.faults.remove(fault)
+                if fault[1] != "lost":
+                    return self.refuse(fault[1], "upstream connect error")
+            try:
+                document, kind = server.answer(self.command, path, dict(parse_qsl(address.query)), body)
+                check(document, kind)
+            except Refusal as refusal:
+                return self.refuse(*refusal.args)
+            except AssertionError as violation:
+                server.violations.append(str(violation))
+                return self.refuse(400, str(violation))
+            return None if fault else self.reply(200, json.dumps(document))
+
+    do_GET = do_POST = do_DELETE = handle_request
+
+    def refuse(self, status, message):
+        check(
+            document := {"code": {400: 3, 401: 16, 404: 5, 409: 6}.get(status, 14), "message": message},
+            "GoogleRpcStatus",
+        )
+        self.reply(status, json.dumps(document))
+
+    def reply(self, status, text):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *args):
+        pass
