@@ -232,6 +232,6 @@ class Cluster:
 
 
 def pinned(settings: Settings) -> Settings:
-    """Settings that name their context and namespace, so that a run stays put when the current ones change."""
+    """Settings that name their context and namespace, so that a run stays put if the current ones change."""
     cluster = Cluster(settings)
     return settings.model_copy(update={"context": cluster.connection.context, "namespace": cluster.namespace})

@@ -19,15 +19,26 @@ def driver_job(run: Run) -> Object:
     return job(run, DRIVER, template, spec)
 
 
-def runner_job(run: Run, unit: str) -> Object:
-    return _unit_job(run, unit, pods.runner_pod(run, [pods.PYTHON, "-m", RUNNER_MODULE, run.id, unit]))
+def spans_hosts(run: Run) -> bool:
+    return run.options.hosts > 1 or run.options.pathways
+
+
+def unit_manifests(run: Run, unit: str) -> list[Object]:
+    """A unit's Job or JobSet, and then whatever that should own."""
+    built = _unit_job(run, unit, pods.runner_pod(run, [pods.PYTHON, "-m", RUNNER_MODULE, run.id, unit]))
+    if spans_hosts(run):
+        from tuneline.jobs.kubernetes import multihost
+
+        return multihost.manifests(run, unit, built)
+    return [built]
 
 
 def trial_job(run: Run, unit: str, task: Task) -> Object:
     """A hand-written trial: its own pod, labels and deadline, in a Job that the driver can follow."""
     own = copy.deepcopy(task.job or {})
     template = own["spec"]["template"]
-    pod = template["spec"] | {"restartPolicy": "Never"}
+    # As on Katib, so that the trial's shell is not process 1, which would ignore SIGTERM.
+    pod = {"shareProcessNamespace": True} | template["spec"] | {"restartPolicy": "Never"}
     container = next(each for each in pod["containers"] if each["name"] == task.container)
     pods.apply_options(run, pod, container)
     metadata = template.get("metadata") or {}
