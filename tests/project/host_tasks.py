@@ -54,7 +54,7 @@ def wait_for(path):
 def fit(holds=()):
     """Keras data parallelism with a fixed global batch; returns the weights.
 
-    At each step of `holds`, the first time that it gets there, it waits to be warned or killed.
+    At each `(step, hosts)` of `holds`, the first time that it gets there, it waits to be warned or killed.
     """
     import jax
     import keras
@@ -69,7 +69,7 @@ def fit(holds=()):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.02, momentum=0.9), "mse")
     marks = Path(os.environ["TUNELINE_CHECKPOINT_DIR"])
-    holds = [step for step in holds if not (marks / f"held-{step}").exists()]
+    holds = [step for step, hosts in holds if hosts == count and not (marks / f"held-{step}").exists()]
 
     class Hold(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):

@@ -56,10 +56,11 @@ def _join() -> None:
     if proxy := os.environ.pop("TUNELINE_PATHWAYS", None):
         if not importlib.util.find_spec("pathwaysutils"):
             raise ImportError('Pathways needs pathwaysutils. Build the image with: pip install ".[pathways]"')
+        pathways = importlib.import_module("pathwaysutils")
         # Set here, so that they win over a JAX_PLATFORMS that travelled from the submitter's machine.
         sys.modules["jax"].config.update("jax_platforms", "proxy")
         sys.modules["jax"].config.update("jax_backend_target", proxy)
-        importlib.import_module("pathwaysutils").initialize()
+        pathways.initialize()
     elif coordinator := os.environ.pop(JOIN_VARIABLE, None):
         jax = sys.modules["jax"]
         _bind_collectives(os.environ["TUNELINE_HOST_ADDRESS"])

@@ -95,7 +95,7 @@ def _slices(run: Run, job: Object) -> Object:
 
 
 def _pathways(run: Run, unit: str, job: Object) -> Object:
-    """The user's code runs once, on a CPU beside the resource manager and proxy. TPU hosts run only workers."""
+    """The user's code runs once, beside the resource manager and proxy. TPU hosts run only workers."""
     options, tpu, name = run.options, parse_accelerator(run.options.accelerator), name_of(job)
     address = f"{name}-head-0-0.{name}"
     scratch = f"--gcs_scratch_location={run.settings.store}/runs/{run.id}/pathways/{unit}"
