@@ -5,12 +5,15 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuneline.errors import InputError, did_you_mean
 from tuneline.params import Dimension, grid_size
+from tuneline.params.space import ANNOTATION, Parameter, read_parameters
 from tuneline.records import Objective
-from tuneline.tuning.space import ANNOTATION, Parameter, read_annotation
+
+if TYPE_CHECKING:
+    from tuneline.tuning.yaml_reader import Origin
 
 API_VERSION = "kubeflow.org/v1beta1"
 DEFAULT_PARALLEL_TRIALS = 3
@@ -29,8 +32,9 @@ class Experiment:
     `KatibController.render` makes one from a file. The constructor trusts its manifest to be normalised.
     """
 
-    def __init__(self, manifest: dict[str, Any]) -> None:
+    def __init__(self, manifest: dict[str, Any], origin: "Origin | None" = None) -> None:
         self.manifest = manifest
+        self.origin = origin
 
     def __repr__(self) -> str:
         return f"<Experiment {self.name}>"
@@ -118,10 +122,7 @@ class Experiment:
 
     @cached_property
     def _parameters(self) -> dict[str, Parameter]:
-        if self.generated:
-            space = read_annotation(self.manifest["metadata"]["annotations"][ANNOTATION])
-            return {name: Parameter.exact(name, dimension) for name, dimension in space.items()}
-        return {spec["name"]: Parameter.declared(spec) for spec in self.spec.get("parameters", [])}
+        return read_parameters(self.manifest)
 
     @property
     def space(self) -> dict[str, Dimension]:
@@ -177,7 +178,7 @@ class Experiment:
                 command = container.get("command", [])
                 if TRIAL_MODULE in command:
                     command[command.index(TRIAL_MODULE) + 1] = name
-        return Experiment(manifest)
+        return Experiment(manifest, self.origin)
 
     def to_yaml(self) -> str:
         """YAML that means the same to kubectl and the Katib UI as it does here."""

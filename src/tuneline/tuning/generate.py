@@ -7,9 +7,11 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.params import Choice, Dimension, Float, Int, grid_points
+from tuneline.params.space import ANNOTATION, Parameter, write_annotation
 from tuneline.records import Objective
 from tuneline.tuning.experiment import API_VERSION, TRIAL_MODULE, Experiment
-from tuneline.tuning.space import ANNOTATION, Parameter, write_annotation
+from tuneline.tuning.lint import check, normalise, raise_errors
+from tuneline.tuning.yaml_reader import Document
 
 CONTAINER = "trial"
 _NAME = re.compile(r"-{0,2}\w[\w.-]*")
@@ -31,7 +33,7 @@ def generate(
     early_stopping: EarlyStopping = None,
     image: str | None = None,
 ) -> Experiment:
-    """Build the Experiment whose trials run a stored trainer. A grid is never given more trials than points."""
+    """Build the Experiment whose trials run a stored trainer. A grid gets at most a trial a point."""
     _check_space(space)
     algorithm_name, settings = _split(algorithm)
     for label, count in (("max_trials", max_trials), ("max_concurrent", max_concurrent)):
@@ -55,7 +57,9 @@ def generate(
         "trialTemplate": _trial_template(name, list(space), image),
     }
     metadata = {"name": name, "annotations": {ANNOTATION: write_annotation(space)}}
-    return Experiment({"apiVersion": API_VERSION, "kind": "Experiment", "metadata": metadata, "spec": spec})
+    manifest = {"apiVersion": API_VERSION, "kind": "Experiment", "metadata": metadata, "spec": spec}
+    raise_errors(check(normalise(Document(manifest)), engine="embedded"))
+    return Experiment(manifest)
 
 
 def _check_space(space: Mapping[str, Dimension]) -> None:

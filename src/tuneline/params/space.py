@@ -8,9 +8,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tuneline.errors import InputError, SetupError
-from tuneline.params import Choice, Dimension, Float, Int
 from tuneline.params.binding import whole_number
-from tuneline.params.dimensions import grid_point
+from tuneline.params.dimensions import Choice, Dimension, Float, Int, grid_point
 
 ANNOTATION = "tuneline.dev/space"
 _VERSION = 1
@@ -87,12 +86,20 @@ class Parameter:
             raise InputError(f"The parameter {self.name} is {self.dimension}; {value!r} is not.") from None
 
 
+def read_parameters(manifest: Mapping[str, Any]) -> dict[str, Parameter]:
+    """An Experiment's parameters by name: those of its annotation if it has one, else the declared ones."""
+    annotation = manifest["metadata"].get("annotations", {}).get(ANNOTATION)
+    if annotation is not None:
+        return {name: Parameter.exact(name, each) for name, each in _read_annotation(annotation).items()}
+    return {spec["name"]: Parameter.declared(spec) for spec in manifest["spec"].get("parameters", [])}
+
+
 def write_annotation(space: Mapping[str, Dimension]) -> str:
     described = {name: {"type": type(each).__name__, **asdict(each)} for name, each in space.items()}
     return json.dumps({"version": _VERSION, "space": described}, separators=(",", ":"))
 
 
-def read_annotation(text: str) -> dict[str, Dimension]:
+def _read_annotation(text: str) -> dict[str, Dimension]:
     try:
         document = json.loads(text)
         if document["version"] <= _VERSION:
