@@ -47,6 +47,14 @@ def check(value, kind):
             check(item, types[key])
 
 
+def as_sent(document):
+    """Without empty fields, and without a run's namespace, which KFP 2.17 keeps to itself."""
+    if document.get("runs"):
+        return document | {"runs": [as_sent(run) for run in document["runs"]]}
+    hidden = "namespace" if "run_id" in document else None
+    return {name: value for name, value in document.items() if value and name != hidden}
+
+
 def now():
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -75,7 +83,7 @@ class KfpServer(ThreadingHTTPServer):
     def answer(self, method, path, query, body):
         """The reply, and the name of its type."""
         if path == "healthz":
-            return ({"multi_user": True} if self.multi_user else {}), "V2beta1GetHealthzResponse"
+            return {"multi_user": self.multi_user}, "V2beta1GetHealthzResponse"
         if path == "pipelines/upload_version":
             return self._upload(query, body), "V2beta1PipelineVersion"
         if match := re.fullmatch(r"pipelines/([^/]+)/versions", path):
@@ -129,7 +137,7 @@ class KfpServer(ThreadingHTTPServer):
             "total_size": len(rows),
             "next_page_token": end < len(rows) and str(end),
         }
-        return {name: value for name, value in page.items() if value}, f"V2beta1List{kind}sResponse"
+        return page, f"V2beta1List{kind}sResponse"
 
     def _create(self, collection, fields):
         if collection in ("experiments", "pipelines"):
@@ -153,7 +161,7 @@ class KfpServer(ThreadingHTTPServer):
             run["state"], nodes = story.pop(0)
             tasks = [{"display_name": name, "state": state} for name, state in nodes.items()]
             run["run_details"] = {"task_details": [{"task_id": "nameless"}, *tasks]}
-        return {name: value for name, value in run.items() if value is not None}
+        return run
 
     def _upload(self, query, body):
         fields = {"pipeline_id": query["pipelineid"], "display_name": query["name"]}
@@ -191,6 +199,7 @@ class Handler(BaseHTTPRequestHandler):
                     return self.refuse(fault[1], "upstream connect error")
             try:
                 document, kind = server.answer(self.command, path, dict(parse_qsl(address.query)), body)
+                document = as_sent(document)
                 check(document, kind)
             except Refusal as refusal:
                 return self.refuse(*refusal.args)

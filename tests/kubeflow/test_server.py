@@ -290,6 +290,8 @@ def test_what_kfp_cannot_honour_is_refused(kfp):
         kubeflow.create_schedule("a", echo, HELLO, cron="@daily", timezone="Asia/Tokyo")
     with pytest.raises(InputError, match="cannot read the L"):
         kubeflow.create_schedule("a", echo, HELLO, cron="0 0 L * *")
+    with pytest.raises(InputError, match="five years"):
+        kubeflow.create_schedule("a", echo, HELLO, cron="0 0 29 2 */7")
     with pytest.raises(InputError, match="by itself"):
         kubeflow.serve_schedules()
     assert kfp.requests == []

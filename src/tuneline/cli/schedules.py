@@ -136,9 +136,8 @@ def _show(schedule: "Schedule", as_json: bool) -> None:
     if as_json:
         print_json(schedule.model_dump())
         return
-    click.echo(
-        f"{schedule.name}: {schedule.pipeline}, {schedule.when}. {'Paused.' if schedule.paused else 'Next runs:'}"
-    )
+    then = "Paused." if schedule.paused else "Next runs:"
+    click.echo(f"{schedule.name}: {schedule.pipeline}, {schedule.when}. {then}")
     for moment in schedule.next_runs:
         click.echo(f"  {_time(moment, schedule)}")
 
@@ -156,5 +155,6 @@ def _trouble(schedule: "Schedule") -> str:
         runner = "KFP's ml-pipeline-scheduledworkflow" if schedule.url else "`tuneline schedule serve`"
         return f"A run is overdue. Is {runner} running?"
     if last and last.message:
-        return f"{last.message.splitlines()[0]} See: {last.url or f'tuneline schedule logs {schedule.name}'}"
+        more = last.url or f"tuneline schedule logs {schedule.name}"
+        return f"{last.message.splitlines()[0]} See: {more}"
     return ""

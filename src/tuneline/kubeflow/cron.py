@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from itertools import count, takewhile
+from itertools import count, islice, pairwise, takewhile
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -79,6 +79,9 @@ def to_kfp(cron: str) -> str:
     minute, hour, day, month, weekday = cron.split()
     if re.search("[L#]", day + weekday):
         raise InputError(f"Kubeflow Pipelines cannot read the L or # in {cron!r}. Name the days instead.")
+    days = islice(CronSim(f"0 0 {day} {month} {weekday}", now := datetime.now(UTC)), 8)
+    if any(later.year - earlier.year > 5 for earlier, later in pairwise([now, *days])):
+        raise InputError(f"Kubeflow Pipelines looks five years ahead, and {cron!r} has longer gaps.")
     return " ".join(
         ("0", minute, hour, _spelt_out(day, weekdays=False), month, _spelt_out(weekday, weekdays=True))
     )

@@ -40,8 +40,8 @@ def create_schedule(
     if server:
         if timetable.cron and timetable.timezone != settings.kfp_timezone:
             raise InputError(
-                f"Kubeflow Pipelines reads every schedule in one time zone, here {settings.kfp_timezone}. Write the "
-                "cron expression in that zone; or, if the installation has another, set kfp_timezone."
+                f"Kubeflow Pipelines reads every schedule in one time zone, here {settings.kfp_timezone}. "
+                "Write the cron expression in that zone, or set kfp_timezone if the server has another."
             )
         if timetable.cron:
             to_kfp(timetable.cron)  # To refuse it before any code is uploaded.

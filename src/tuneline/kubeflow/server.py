@@ -23,6 +23,7 @@ PAGE_SIZE = 50  # A row can hold a whole pipeline.
 FIRST_PAUSE_MS = 250  # Doubled after each passing fault.
 _TIMEOUT = (10, 60)  # Seconds to connect, and to wait for a reply.
 _TOKEN_PATH = "/var/run/secrets/kubeflow/pipelines/token"
+_CHECK_HOST = "Check kfp_host; behind the Kubeflow dashboard it ends in /pipeline."
 _SIGN_IN = "Set TUNELINE_KFP_TOKEN, TUNELINE_KFP_COOKIES or KF_PIPELINES_SA_TOKEN_PATH to a fresh credential"
 
 
@@ -128,12 +129,11 @@ class Server:
         except (HTTPError, UnicodeError) as error:
             cause = self._masked(str(getattr(error, "reason", error)).rpartition(">: ")[2])
             raise Unavailable(
-                f"Cannot reach Kubeflow Pipelines at {self.host}: {cause}. Check kfp_host, and any port-forward."
+                f"Cannot reach Kubeflow Pipelines at {self.host}: {cause}. Check kfp_host and the network."
             ) from None
         if (document := _object(reply)) is None:
             raise SetupError(
-                f"{self.host} answered with a web page, not with the API. If it is a sign-in page: {_SIGN_IN}. "
-                "Otherwise check kfp_host; behind the Kubeflow dashboard it ends in /pipeline.",
+                f"{self.host} answered with a web page, perhaps a sign-in page. {_SIGN_IN}. {_CHECK_HOST}",
                 reason="KfpUnauthorized",
             )
         return document
@@ -148,7 +148,7 @@ class Server:
         if status == 404 and fields is not None:
             return NotFound(text)
         if status == 404:
-            return SetupError(f"{text} Check kfp_host; behind the Kubeflow dashboard it ends in /pipeline.")
+            return SetupError(f"{text} {_CHECK_HOST}")
         # A conflict means that someone else has just created it, so the next look finds it.
         if status in (408, 409, 429) or status >= 500:
             return Unavailable(f"{text} Try again, or see the log of its ml-pipeline pod.")
@@ -172,7 +172,7 @@ def connect(options: dict[str, Any]) -> tuple[Settings, Server | None]:
 def required(server: Server | None, purpose: str) -> Server:
     if server is None:
         raise SetupError(
-            f"{purpose} needs a Kubeflow Pipelines server. Put kfp_host in the profile, or set TUNELINE_KFP_HOST.",
+            f"{purpose} needs a KFP server. Set kfp_host in the profile, or TUNELINE_KFP_HOST.",
             reason="NoKfpHost",
         )
     return server

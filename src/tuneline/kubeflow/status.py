@@ -5,6 +5,8 @@ import time
 from itertools import islice
 from typing import Any, Self
 
+from pydantic import Field
+
 from tuneline.kubeflow.cron import Timetable
 from tuneline.kubeflow.server import Json, Server, timestamp
 from tuneline.records import Model, State
@@ -34,8 +36,8 @@ class PipelineStatus(Model):
     message: str = ""
     created: float
     url: str | None = None
-    steps: list[Step] = []
-    outputs: dict[str, Any] = {}
+    steps: list[Step] = Field(default_factory=list)
+    outputs: dict[str, Any] = Field(default_factory=dict)
 
 
 class Schedule(Model):
@@ -52,8 +54,8 @@ class Schedule(Model):
 
     @classmethod
     def of(cls, timetable: Timetable, since: float, *, paused: bool, **fields: Any) -> Self:
-        missed = timetable.latest_due(since, time.time())
-        times = [missed, *islice(timetable.after(missed), 2)] if missed else islice(timetable.after(since), 3)
+        first = next(timetable.after(since))
+        times = [first, *islice(timetable.after(timetable.latest_due(since, time.time()) or first), 2)]
         upcoming = [] if paused else [timetable.local(due).isoformat(timespec="seconds") for due in times]
         return cls(
             when=str(timetable), timezone=timetable.timezone, paused=paused, next_runs=upcoming, **fields

@@ -23,13 +23,13 @@ def compile_for_server(
     steps = spec.steps().values()
     if any(container["image"] == NO_IMAGE for container in steps):
         raise SetupError(
-            f"The steps of {spec.name} need an image that holds tuneline. Give --image, or set it in the profile.",
+            f"The steps of {spec.name} need an image that holds tuneline. Give --image, or set image.",
             reason="NoImage",
         )
     if steps and "://" not in settings.store and not settings.store_claim:
         raise SetupError(
-            f"The steps of {spec.name} run in pods, which cannot reach the folder {settings.store}. Set store to a "
-            "bucket, or store_claim to the claim that is mounted there.",
+            f"The steps of {spec.name} run in pods, which cannot reach the folder {settings.store}. "
+            "Set store to a bucket, or store_claim to the claim that is mounted there.",
             reason="StoreNotShared",
         )
     return spec, prepare(text, values or {}, settings, code_dir, **purpose)

@@ -6,6 +6,8 @@ many servers look at a store, a due time runs once, and two runs of one schedule
 
 from typing import Any
 
+from pydantic import Field
+
 from tuneline.errors import NotFound
 from tuneline.kubeflow.cron import Timetable
 from tuneline.records import Marker, Record, State
@@ -45,7 +47,7 @@ class TickResult(Record):
     reason: str | None = None
     message: str = ""
     finished: float
-    outputs: dict[str, Any] = {}
+    outputs: dict[str, Any] = Field(default_factory=dict)
 
 
 class ScheduleFolder:
@@ -114,7 +116,7 @@ class ScheduleFolder:
         return result.create(self.store, f"{self.tick_prefix(tick.number)}/result.json")
 
     def tidy(self) -> None:
-        """Remove old ticks. A deleted schedule's stay while one runs, so that a namesake cannot overlap it."""
+        """Remove old ticks. A deleted schedule's stay while one runs, so that no namesake overlaps it."""
         last = self.last_tick()
         if not self.store.exists(self._key) and (last is None or self.result(last)):
             self.store.delete_tree(self.prefix)

@@ -3,8 +3,7 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from tuneline.kubeflow.server import Json, Server, connect, required, retried
 from tuneline.kubeflow.submission import CodeDir, compile_for_server
 from tuneline.records import Model
 
+# Numbered, because names are unique and going back to older content needs a new version.
 _VERSION = re.compile(r"v([0-9]+)-[0-9a-f]{12}")
 
 
@@ -49,12 +49,9 @@ def upload_pipeline(
 
     def newest_or_new() -> Json:
         nonlocal change
-        newest = _newest(server, pipeline_id)
+        newest, number = _newest(server, pipeline_id)
         if newest and _number(newest) and newest["display_name"].endswith(digest):
             return newest
-        # Numbered, because names are unique and going back to older content needs a new version.
-        number = _number(newest) if newest else 0
-        number = number or max(map(_number, _versions(server, pipeline_id)), default=0)
         change = "updated" if newest else "created"
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "pipeline.yaml")
@@ -86,21 +83,18 @@ def _pipeline_id(server: Server, name: str, description: str) -> str:
     return str(server.ensure(find, api.pipeline_service_create_pipeline, body)["pipeline_id"])
 
 
-def _versions(server: Server, pipeline_id: str) -> Iterator[Json]:
+def _newest(server: Server, pipeline_id: str) -> tuple[Json | None, int]:
+    """The newest version, and the highest number in use. Pages are read only as far back as needed."""
     method = server.api.pipelines.pipeline_service_list_pipeline_versions
-    return server.rows(
-        method, "pipeline_versions", pipeline_id=pipeline_id, sort_by="created_at desc", page_size=5
-    )
-
-
-def _newest(server: Server, pipeline_id: str) -> Json | None:
-    """KFP keeps time in whole seconds, so versions made in one second are ordered by their numbers."""
-    versions = _versions(server, pipeline_id)
-    if (first := next(versions, None)) is None:
-        return None
-    return max(
-        [first, *takewhile(lambda row: row["created_at"] == first["created_at"], versions)], key=_number
-    )
+    order = {"sort_by": "created_at desc", "page_size": 5}
+    seen: list[Json] = []
+    for row in server.rows(method, "pipeline_versions", None, pipeline_id=pipeline_id, **order):
+        # KFP keeps time in whole seconds, so the versions of one second come in any order.
+        if any(map(_number, seen)) and row["created_at"] != seen[-1]["created_at"]:
+            break
+        seen.append(row)
+    newest = max(seen, key=lambda row: (row["created_at"], _number(row)), default=None)
+    return newest, max(map(_number, seen), default=0)
 
 
 def _number(version: Json) -> int:
