@@ -20,4 +20,4 @@ def announced(job, what, hosts):
 
 
 def events(job):
-    return [(each.reason, each.hosts, each.steps_lost) for task in job.status().tasks for each in task.events]
+    return [(each.reason, each.hosts, each.steps_lost or 0) for task in job.status().tasks for each in task.events]

@@ -28,7 +28,7 @@ def start():
 
 
 def test_every_host_runs_and_the_first_gives_the_value_and_metrics(start):
-    job = start(host_tasks.greet, accelerator="tpu-v6e-2x4", hosts=1)
+    job = start(host_tasks.greet, accelerator="tpu-v4-2x2x2", hosts=1)
     assert job.result() == (0, 2)
     assert job.status().tasks[0].metrics == {"rank": 0}
     assert sorted(os.listdir(job.download())) == ["from-0", "from-1"]

@@ -203,8 +203,16 @@ def _portable(state: Any) -> dict[str, Any]:
 
     def convert(leaf: Any) -> Any:
         leaf = jax.random.key_data(leaf) if _is_key(leaf) else leaf
-        local = isinstance(leaf, jax.Array) and leaf.is_fully_addressable and _hosts() > 1
-        return numpy.asarray(leaf) if local else leaf
+        if not isinstance(leaf, jax.Array) or _hosts() == 1:
+            return leaf
+        if leaf.is_fully_addressable:
+            return numpy.asarray(leaf)
+        try:
+            _ = leaf.addressable_shards
+        except ValueError:
+            # With one device a host, JAX 0.10 cannot list the shards of an array fresh from `device_put`.
+            return jax.jit(jax.numpy.copy, out_shardings=leaf.sharding)(leaf)
+        return leaf
 
     return {"tree": jax.tree.map(convert, state)}
 

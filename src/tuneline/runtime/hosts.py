@@ -42,7 +42,8 @@ def run_host(executor: Executor, task: Task) -> int:
     index = int(os.environ.get("TUNELINE_SLICE_INDEX", 0)) * shape.slice_hosts
     index += int(os.environ["TUNELINE_HOST_INDEX"])
     address, local = os.environ["TUNELINE_HOST_ADDRESS"], run.settings.backend == "local"
-    with executor.open([task]) as execution, tempfile.TemporaryDirectory(prefix="tuneline-") as scratch:
+    folder = tempfile.TemporaryDirectory(prefix="tuneline-", dir=os.environ.get("TUNELINE_SCRATCH"))
+    with folder as scratch, executor.open([task]) as execution:
         execution.log = _LabelledLog(store, execution.prefix, index)
         progress = Path(scratch, "progress")
         with Group(store, execution.prefix, shape, index, address, progress, local) as group:

@@ -19,7 +19,7 @@ RESTARTED = "Restarted"  # The reason of a child that a plan stopped.
 MOST_KILLS = 5
 MOST_QUICK_RESTARTS = 20
 QUICK_SECONDS = 300.0
-SETTLE_SECONDS = 20.0  # How long fewer hosts wait for the rest at first, and run before they grow.
+SETTLE_SECONDS = 30.0  # How long fewer hosts wait for the rest at first, and run before they grow.
 SAVE_SECONDS = 120.0
 
 _PEER_ERROR = re.compile(r"gloo|nccl|coordination.?service|connection (reset|closed) by peer", re.IGNORECASE)
