@@ -22,7 +22,7 @@ def write_dataset(folder: Path) -> None:
 
 
 def load_split(name: str, folder: str | Path | None = None) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Images scaled to 0..1 and their labels, from a folder that `write_dataset` wrote or from scikit-learn."""
+    """Images scaled to 0..1 and their labels, from `write_dataset`'s folder or from scikit-learn."""
     if folder is None:
         rows = _splits()[name]
     else:

@@ -33,8 +33,8 @@ class Version(Record):
     number: int
     created: float
     files: str  # A key prefix.
-    params: dict[str, Any] = {}
-    metrics: dict[str, float | None] = {}
+    params: dict[str, Any]
+    metrics: dict[str, float | None]
     data_fingerprint: str = ""
     run_id: str = ""
     key: str = ""  # Whoever adds the same key again gets this version.
@@ -150,7 +150,7 @@ class ModelRegistry:
         run_id: str = "",
         key: str = "",
     ) -> Version:
-        """Keep a file or a folder as a new version, without making it current. `key` makes it safe to repeat."""
+        """Keep a file or a folder as a version that is not current yet. `key` makes it safe to repeat."""
         source, files = Path(path), f"models/{safe_name(name, 'model name')}/files/{secrets.token_hex(8)}"
         if not (source.is_file() or any(each.is_file() for each in source.rglob("*"))):
             raise InputError(
@@ -260,7 +260,7 @@ def current_path(name: str, profile: str | None = None, **settings: Any) -> Path
     return ModelRegistry(profile, **settings).path(name)
 
 
-def check_rule(direction: str, margin: float) -> None:
+def check_rule(direction: str = "maximize", margin: float = 0.0) -> None:
     if direction not in ("maximize", "minimize"):
         raise InputError(f"direction is {direction!r}. Give maximize or minimize.")
     if not 0 <= margin < math.inf:

@@ -1,4 +1,4 @@
-"""Compile a pipeline to KFP's YAML, and give tuneline's steps the profile's image, settings and secret."""
+"""Find a pipeline by its name or file, and compile it to KFP's YAML."""
 
 import importlib
 import importlib.util
@@ -14,15 +14,13 @@ from typing import Any
 import yaml
 
 from tuneline.errors import InputError, TunelineError, did_you_mean, import_extra
-from tuneline.kubeflow.carrier import protect, restore
-from tuneline.kubeflow.spec import IDENTITY, NO_IMAGE, Node, Spec
+from tuneline.kubeflow.configuration import configure
+from tuneline.kubeflow.spec import Spec
 from tuneline.settings import Settings, load_settings
 from tuneline.text import read_text
 
 __all__ = ["compile_pipeline", "shipped"]
 
-SECRET_FOLDER = "/var/run/tuneline/store-secret"
-SETTING_VARIABLES = {f"TUNELINE_{name.upper()}" for name in Settings.model_fields}
 _compiling: ContextVar[Settings] = ContextVar("compiling")
 
 
@@ -41,8 +39,7 @@ def compile_pipeline(pipeline: Any, settings: Settings | None = None, **options:
             spec = _compile(pipeline)
         finally:
             _compiling.reset(token)
-    _configure_pods(spec, settings)
-    _configure_tasks(spec)
+    configure(spec, settings)
     return spec.to_yaml()
 
 
@@ -77,8 +74,8 @@ def _load(reference: str, base: type) -> Any:
         name, known = name.replace("-", "_"), shipped()
         if name not in known:
             raise InputError(
-                f"No pipeline is named {reference!r}.{did_you_mean(name, known)} Give file.py:name, a compiled "
-                f".yaml file, or one of: {', '.join(known)}."
+                f"No pipeline is named {reference!r}.{did_you_mean(name, known)} Give file.py:name, "
+                f"a compiled .yaml file, or one of: {', '.join(known)}."
             )
         return getattr(importlib.import_module(known[name]), name)
 
@@ -89,7 +86,8 @@ def _load(reference: str, base: type) -> Any:
     name = name or (graphs[0] if len(graphs) == 1 else "")
     if name not in members:
         raise InputError(
-            f"{reference} names no one pipeline. Write {file}:NAME; its pipelines are: {', '.join(graphs) or 'none'}."
+            f"{reference} is not a pipeline. Write {file}:NAME; "
+            f"its pipelines are: {', '.join(graphs) or 'none'}."
         )
     return members[name]
 
@@ -118,64 +116,3 @@ def _execute(file: Path) -> dict[str, Any]:
     finally:
         sys.path.remove(str(path.parent))
     return vars(module)
-
-
-def _configure_pods(spec: Spec, settings: Settings) -> None:
-    variables = _seen_by_pods(settings).to_env()
-    mounts: dict[str, Node] = {}
-    if settings.store_secret:
-        # As files: KFP cannot turn a whole Secret into variables, and its own launcher would read AWS_*.
-        mounts["secretAsVolume"] = _mount("secretName", settings.store_secret, SECRET_FOLDER)
-    if settings.store_claim:
-        mounts["pvcMount"] = _mount("pvcName", settings.store_claim, settings.store)
-
-    for label, container in spec.steps().items():
-        earlier = {entry["name"]: entry.get("value", "") for entry in container.pop("env", [])}
-        chosen_by_user = container["image"] not in (NO_IMAGE, earlier.get("TUNELINE_IMAGE"))
-        if settings.image and not chosen_by_user:
-            container["image"] = settings.image
-        kept = {
-            name: value
-            for name, value in earlier.items()
-            if name not in SETTING_VARIABLES - {"TUNELINE_IMAGE"}
-        }
-        merged = {"PYTHONUNBUFFERED": "1"} | kept | variables
-        container["env"] = [{"name": name, "value": value} for name, value in sorted(merged.items())]
-        for kind, mount in mounts.items():
-            pod = spec.platform
-            for key in ("platforms", "kubernetes", "deploymentSpec", "executors", label):
-                pod = pod.setdefault(key, {})
-            others = [entry for entry in pod.get(kind, []) if entry.get("mountPath") != mount["mountPath"]]
-            pod[kind] = [*others, mount]
-
-
-def _seen_by_pods(settings: Settings) -> Settings:
-    """The settings without what only the client's machine has: its kubeconfig, addresses and folders."""
-    changes: dict[str, Any] = {"context": None, "kfp_host": None, "store_pod_endpoint": None}
-    changes["store_endpoint"] = settings.store_pod_endpoint or settings.store_endpoint
-    if "://" not in settings.store and not settings.store_claim:
-        changes["store"] = Settings().store
-    return settings.model_copy(update=changes)
-
-
-def _mount(key: str, name: str, path: str) -> Node:
-    older_servers = {key: name} if key == "secretName" else {"constant": name}
-    return {"mountPath": path, f"{key}Parameter": {"runtimeValue": {"constant": name}}, **older_servers}
-
-
-def _configure_tasks(spec: Spec) -> None:
-    """Do for components that were loaded from YAML what `tuneline.components` does when they are called."""
-    steps = spec.steps()
-    for task, component in spec.tasks():
-        if component.get("executorLabel") in steps:
-            task["cachingOptions"] = {}
-            given = task.setdefault("inputs", {}).setdefault("parameters", {})
-            for name, placeholder in IDENTITY.items():
-                given[name] = {"runtimeValue": {"constant": placeholder}}
-
-    uses = spec.uses()
-    shared = {id(use.constant) for use in uses if use.component is None}
-    for use in uses:
-        value = use.constant and use.constant.get("constant")
-        if use.constant and isinstance(value, str) and "{{$" not in value and id(use.constant) not in shared:
-            use.constant["constant"] = protect(restore(value))

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 from tuneline.errors import InputError, TunelineError
-from tuneline.kubeflow.compile import SETTING_VARIABLES
+from tuneline.kubeflow.configuration import SETTING_VARIABLES
 from tuneline.kubeflow.spec import RUN_ID, STEP_NAME, Spec
 from tuneline.settings import Settings
 from tuneline.text import redact
@@ -26,6 +26,9 @@ __all__ = ["run_local"]
 
 _GRACE_SECONDS = 90
 _LONGEST_LINE = 1 << 16
+_EXECUTOR_LINE = re.compile(
+    r"\[KFP Executor .* INFO\]: (Looking for|Loading KFP|Got exec|Wrote exec|Did not write)"
+)
 # Runs a step with its output in a file, and marks it until it has succeeded.
 _WRAPPER = (
     'log="$TUNELINE_STEP_LOGS/$0"; : >"$log.unfinished"; "$@" >>"$log.log" 2>&1 && rm -f "$log.unfinished"'
@@ -82,10 +85,8 @@ def _adapt(spec: Spec) -> None:
         start = next((i for i, part in enumerate(command) if "ephemeral_component.py" in part), None)
         if start is None:
             raise InputError(f"The step {name} is a container, which needs a KFP server. Set kfp_host.")
-        if any(
-            re.search(r"pip install(?!.*?location +'kfp==[^']*' '--no-deps')", part)
-            for part in command[:start]
-        ):
+        installs = re.findall(r"pip install[^&]*", " ".join(command[:start]))
+        if any("'kfp==" not in install for install in installs):
             logging.getLogger("tuneline").warning(
                 "The step %s runs in this Python environment: its packages_to_install are not installed.",
                 name,
@@ -154,7 +155,8 @@ class _Logs:
                 or "It printed nothing, so it was probably killed."
             )
             _, said, message = f"\n{tail}".rpartition("\ntuneline: ")
-            return f" at the step {marker.stem}: {message if said else tail}\nIts log: {marker.with_suffix('.log')}"
+            cause = message if said else tail
+            return f" at the step {marker.stem}: {cause}\nIts log: {marker.with_suffix('.log')}"
         last = runner_log.read_text(errors="replace").strip().rpartition("\n")[2]
         return f" between its steps: {last or 'its runner was killed'}\nKFP's log: {runner_log}"
 
@@ -162,9 +164,7 @@ class _Logs:
         if step in self._in_dump:
             if line == "}":
                 self._in_dump.remove(step)
-        elif re.match(
-            r"\[KFP Executor .* (INFO\]: (Looking|Loading|Got|Wrote|Did not)|WARNING\]: .*preview)", line
-        ):
+        elif _EXECUTOR_LINE.match(line):
             if line.endswith("Got executor_input:"):
                 self._in_dump.add(step)
         else:

@@ -8,12 +8,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tuneline.accelerators import parse_accelerator
+from tuneline.durations import seconds
 from tuneline.errors import InputError, did_you_mean
+from tuneline.jobs.data import Data
+from tuneline.jobs.options import task_options
+from tuneline.jobs.packaging import is_function, split_command
+from tuneline.jobs.snapshot import upload_snapshot
 from tuneline.kubeflow.carrier import protect, restore
+from tuneline.kubeflow.experiments import is_file, read_experiment
 from tuneline.kubeflow.spec import Spec, Use
+from tuneline.models import check_rule
 from tuneline.params import bind, decode, encode
 from tuneline.settings import Settings
-from tuneline.store import Store
+from tuneline.store import Store, safe_name
+from tuneline.text import read_text
 
 __all__ = ["prepare"]
 
@@ -53,22 +62,19 @@ def prepare(
     roles = {name: {use.name for use in found if use.component} for name, found in readers.items()}
     texts = {name: value for name, value in (defaults | given).items() if isinstance(value, str)}
 
+    for name, value in given.items():
+        for use in readers[name]:
+            if use.component and value != "":
+                _check(use, name, value)
     for name, text in texts.items():
         if text and "experiment" in roles[name]:
-            texts[name] = _experiment(text)
-        if text and roles[name].intersection(_JSON_OBJECTS):
-            _convert(name, text, "STRUCT")
-    # Nothing is uploaded until every value has been checked.
-    for name, text in texts.items():
-        if "source" in roles[name]:
-            texts[name] = _reachable(name, text, settings, recurring)
-    empty = [
-        name for name in spec.inputs if "code" in roles[name] and name not in given and not texts.get(name)
-    ]
+            texts[name] = _experiment(text, settings)
+    sources = {name: text for name, text in texts.items() if "source" in roles[name]}
+    paths = {name: path for name, text in sources.items() if (path := _local_data(name, text))}
+    texts |= {name: _reachable(name, path, settings, recurring) for name, path in paths.items()}
+    empty = [name for name in spec.inputs if "code" in roles[name] and not (name in given or texts.get(name))]
     if empty and (code_dir is not None or _needs_code(uses, texts)):
-        from tuneline.jobs.snapshot import upload_snapshot
-
-        texts |= dict.fromkeys(empty, upload_snapshot(Store.open(settings), Path(code_dir or ".").absolute()))
+        texts |= dict.fromkeys(empty, upload_snapshot(Store.open(settings), code_dir or ".", paths.values()))
 
     for name, text in texts.items():
         if all(use.component for use in readers[name]):
@@ -137,52 +143,65 @@ def _convert(name: str, value: Any, parameter_type: str) -> Any:
     return converted
 
 
-def _experiment(text: str) -> str:
+def _check(use: Use, name: str, value: Any) -> None:
+    """Refuse now what a step would refuse, perhaps after hours of tuning."""
+    if use.name in _JSON_OBJECTS:
+        value = _convert(name, value, "STRUCT")
+    match use.name:
+        case "options":
+            task_options(value)
+        case "accelerator":
+            parse_accelerator(value)
+        case "max_duration" | "timeout":
+            seconds(value, name)
+        case "max_trials" | "max_concurrent" | "hosts" | "min_hosts" if value < 0:
+            raise InputError(f"{name} is {value}. Give a positive number, or 0 for the default.")
+        case "direction" | "margin":
+            check_rule(**{use.name: value})
+        case "name" if use.component != "experiment_result":
+            safe_name(value, "model name")
+        case "trainer" | "evaluator" | "command" if not is_function(value):
+            split_command(value)
+
+
+def _experiment(text: str, settings: Settings) -> str:
     """Lint an Experiment now. A file's content travels, and a shipped one's name."""
-    from tuneline.kubeflow.experiments import read_experiment
+    experiment = read_experiment(text, settings)
+    if not is_file(text):
+        return text
+    return experiment.to_yaml() if text.lower().endswith(".j2") else read_text(text).rstrip() + "\n"
 
-    experiment = read_experiment(text)
-    return experiment.to_yaml() if "\n" not in text and (text == "-" or os.path.isfile(text)) else text
+
+def _local_data(name: str, source: str) -> Path | None:
+    """The path that a source names, or None for a function or a bucket."""
+    if not source:
+        raise InputError(f"{name} is empty. Give a path, a bucket URL or a module:function.")
+    path = None if is_function(source) and not os.path.exists(source) else Data(source).path
+    return path and Path(os.path.abspath(path))
 
 
-def _reachable(name: str, source: str, settings: Settings, recurring: bool) -> str:
-    from tuneline.kubeflow.steps.datasets import FUNCTION
-
-    path = Path(os.path.abspath(os.path.expanduser(source.removeprefix("file://"))))
-    if ("://" in source and not source.startswith("file://")) or (
-        FUNCTION.fullmatch(source) and not path.exists()
-    ):
-        return source
-    if not source or not path.exists():
-        raise InputError(
-            f"{name} is {source!r}, which does not exist. Give a path, a bucket URL or module:function."
-        )
+def _reachable(name: str, path: Path, settings: Settings, recurring: bool) -> str:
     if not settings.kfp_host or (settings.store_claim and path.is_relative_to(settings.store)):
         return str(path)
     if recurring:
         raise InputError(
-            f"{name} is {source!r}, on this machine, where a scheduled run cannot see new data. "
+            f"{name} is {path}, on this machine, where a scheduled run cannot see new data. "
             "Give a bucket URL, or a module:function that fetches it."
         )
-    from tuneline.jobs.data import Data
-
     store = Store.open(settings)
-    stored = Data(path).upload(store)
+    stored = Data(path).reference(store)
     return store.uri("/".join(filter(None, (stored.source, stored.file))))
 
 
 def _needs_code(uses: list[Use], texts: Mapping[str, str]) -> bool:
     """Whether some step runs code that is not tuneline's own."""
-    from tuneline.kubeflow.steps.datasets import FUNCTION
 
     def text_of(use: Use) -> str | None:
         return restore(str(use.constant["constant"])) if use.constant else texts.get(use.input or "")
 
     ours = [use for use in uses if use.component]
     programs = [text_of(use) for use in ours if use.name in _PROGRAMS]
-    programs += [
-        text for use in ours if use.name == "source" and FUNCTION.fullmatch(text := text_of(use) or "")
-    ]
+    programs += [text for use in ours if use.name == "source" and is_function(text := text_of(use) or "")]
     trainerless = sum(use.component == "tune" and use.name == "experiment" for use in ours) > sum(
         use.component == "tune" and use.name == "trainer" and text_of(use) != "" for use in ours
     )

@@ -46,7 +46,8 @@ class Spec:
             ) from None
 
     def to_yaml(self) -> str:
-        documents = [self.pipeline, *([self.platform] if self.platform else [])]
+        platform = _pruned(self.platform, depth=6)  # Down to each executor's lists of mounts.
+        documents = [self.pipeline, platform] if platform else [self.pipeline]
         return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=True, width=120)
 
     def steps(self) -> dict[str, Node]:
@@ -99,6 +100,13 @@ class _Dumper(yaml.SafeDumper):
         if tag.endswith(":str") and value[:1] in "+-.0123456789" and not value.startswith("--"):
             style = "'"
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _pruned(node: Any, depth: int) -> Any:
+    if not depth or not isinstance(node, dict):
+        return node
+    children = {key: _pruned(value, depth - 1) for key, value in node.items()}
+    return {key: value for key, value in children.items() if value not in ({}, [])}
 
 
 def _inputs(component: Node) -> dict[str, Node]:

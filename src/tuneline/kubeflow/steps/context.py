@@ -8,7 +8,9 @@ import math
 import os
 import secrets
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,10 +18,11 @@ from typing import Any, Protocol
 from tuneline.errors import InputError, TunelineError
 from tuneline.jobs.data import Data
 from tuneline.kubeflow.carrier import restore
-from tuneline.kubeflow.compile import SECRET_FOLDER
+from tuneline.kubeflow.configuration import SECRET_FOLDER
 from tuneline.layout import RunFolder
 from tuneline.params import decode
 from tuneline.records import State
+from tuneline.runtime.staging import extract_snapshot
 from tuneline.settings import load_settings
 from tuneline.store import Store
 from tuneline.text import redact
@@ -44,6 +47,15 @@ class Step:
     code: str
     job_options: dict[str, Any]
 
+    @contextmanager
+    def project(self) -> Iterator[None]:
+        """Within it, the working folder is the code snapshot, if the step has one."""
+        with tempfile.TemporaryDirectory() as folder:
+            if self.code:
+                extract_snapshot(Store.open(load_settings()), self.code, Path(folder))
+            with chdir(folder if self.code else "."):
+                yield
+
     def work_id(self, label: str, *distinctions: object) -> str:
         """An id under which a retry finds this step's work, unless that has failed and must be done again."""
         store = Store.open(load_settings())
@@ -51,7 +63,7 @@ class Step:
             work_id = f"{label[:27].rstrip('-')}-{digest([self.identity, distinctions, attempt])[:12]}"
             earlier = RunFolder(store, work_id).summary()
             failed = earlier and earlier.state in (State.FAILED, State.CANCELLED)
-            if not (earlier and failed) or earlier.reason == "LeaseExpired":
+            if not (earlier and failed) or earlier.reason == "LeaseLapsed":
                 break
         return work_id
 

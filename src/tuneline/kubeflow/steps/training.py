@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tuneline.errors import TaskFailed, TunelineError
+from tuneline.errors import TaskFailed
 from tuneline.jobs.data import Data
 from tuneline.jobs.job import JobHandle
 from tuneline.jobs.submit import submit
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import encode
+from tuneline.records import State
 
 
 def train(
@@ -59,7 +60,7 @@ def score(
     )
     if not (scores := job.status().tasks[0].metrics):
         raise TaskFailed(
-            f"{evaluator} gave no metric. Have it return a dict of numbers, or print lines such as accuracy=0.9.",
+            f"{evaluator} gave no metric. Have it return a dict of numbers, or print accuracy=0.9.",
             reason="NoMetric",
         )
     print(f"Scores: {encode(scores)}")
@@ -76,11 +77,13 @@ def _run(code: str, params: dict[str, Any], submission: dict[str, Any]) -> JobHa
     job = submit(code, params, **submission)
     print(f"Following the job {job.id}.", file=sys.stderr)
     try:
-        job.result(stream_logs=True)
-    except TunelineError:
-        raise
-    except Exception as error:  # The user's own, whose traceback is in the log above.
-        raise TaskFailed(
-            f"{code} raised {type(error).__name__}: {error}\nSee: tuneline logs {job.id}"
-        ) from None
+        with job.cancel_on_interrupt():
+            job.result(stream_logs=True)
+    except Exception as error:
+        status = job.status()
+        if not status.state.final:
+            raise
+        if status.state is not State.SUCCEEDED:  # Otherwise only its value is unreadable, and none is needed.
+            cause = status.tasks[0].message if status.tasks and status.tasks[0].message else error
+            raise TaskFailed(f"{code} is {status.state}: {cause}\nSee: tuneline logs {job.id}") from None
     return job

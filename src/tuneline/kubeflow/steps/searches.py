@@ -1,0 +1,148 @@
+"""Steps that look for the best parameters: an Experiment of the step's own, someone else's, or a sweep."""
+
+import copy
+import logging
+from pathlib import Path
+from typing import Any
+
+from tuneline.errors import InputError, TaskFailed
+from tuneline.jobs import commands
+from tuneline.jobs.handles import Handle
+from tuneline.jobs.progress import Progress, describe_counts, describe_failures
+from tuneline.kubeflow.experiments import read_experiment
+from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
+from tuneline.params import decode, encode
+from tuneline.records import State
+from tuneline.reports.html import write_report
+from tuneline.settings import load_settings
+from tuneline.tuning.api import tune_async
+from tuneline.tuning.controller import KatibController
+from tuneline.tuning.experiment import Experiment
+
+Best = tuple[str, float, str]
+
+
+def tune(
+    step: Step,
+    experiment: str,
+    metrics: Artifact,
+    report: Artifact,
+    trainer: str,
+    dataset: Artifact | None,
+    fixed: str,
+    initial: str,
+    max_trials: int,
+    max_duration: str,
+) -> Best:
+    constants, settings = json_object(fixed, "fixed"), load_settings()
+    with step.project():
+        search = _with_budget(
+            read_experiment(experiment, settings, has_trainer=bool(trainer)), int(max_trials)
+        )
+    options = step.submission(search.name) | {"max_duration": max_duration or None}
+    options["initial"] = _within_space(json_object(initial, "initial"), search)
+    if trainer:
+        handle = tune_async(trainer, experiment=search, fixed=constants | data_argument(dataset), **options)
+    elif dataset or constants:
+        raise InputError(
+            "An Experiment's own trial takes no dataset and no fixed parameters. Give a trainer."
+        )
+    else:
+        handle = KatibController().submit(search, **options)
+    return _best(handle, None, metrics, report, constants)
+
+
+def experiment_result(step: Step, name: str, metrics: Artifact, report: Artifact, timeout: str) -> Best:
+    return _best(KatibController().attach(name), timeout or None, metrics, report, {})
+
+
+def sweep(
+    step: Step,
+    command: str,
+    args: str,
+    metrics: Artifact,
+    report: Artifact,
+    dataset: Artifact | None,
+    minimize: str,
+    maximize: str,
+    max_concurrent: int,
+) -> tuple[str, str, str]:
+    values, data = decode(args), data_argument(dataset)
+    if isinstance(values, dict):
+        values |= data
+    elif isinstance(values, list) and all(isinstance(row, dict) for row in values):
+        values = [row | data for row in values]
+    else:
+        raise InputError(
+            f'args is {args[:200]!r}. Give JSON such as {{"lr": [0.1, 0.01]}} or [{{"lr": 0.1}}].'
+        )
+    options = {"minimize": minimize or None, "maximize": maximize or None}
+    batch = commands.map(
+        command, values, max_concurrent=int(max_concurrent) or None, **options | step.submission("sweep")
+    )
+    status = _follow(batch, None, report)
+    if status.state is not State.SUCCEEDED:
+        causes = describe_failures(status) or status.message
+        raise TaskFailed(f"The sweep {batch.id} is {status.state}: {describe_counts(status)}.\n{causes}")
+    if status.objective and not status.best_task:
+        raise TaskFailed(
+            f"No task of {batch.id} printed {status.objective.name}=NUMBER. See: tuneline logs {batch.id}"
+        )
+    results = [
+        {
+            "args": {name: value for name, value in task.args.items() if name not in data},
+            "metrics": task.metrics,
+            "output_uri": job.output_uri,
+        }
+        for task, job in zip(status.tasks, batch.jobs, strict=True)
+    ]
+    best = {"args": {}, "metrics": {}} if status.best is None else results[status.best]
+    log_metrics(metrics, best["metrics"])
+    return encode(best["args"]), encode(results), batch.id
+
+
+def _follow(handle: Handle, timeout: str | None, report: Artifact) -> Any:
+    with handle.cancel_on_interrupt(), Progress() as progress:
+        outcome = handle.wait(timeout, progress)
+    # A browser goes by the name. Locally, KFP reads the new URI back; on a cluster, it uploads to it.
+    report.uri += ".html"
+    Path(report.path).parent.mkdir(parents=True, exist_ok=True)
+    write_report(handle, Path(report.path))
+    return outcome
+
+
+def _best(
+    handle: Handle, timeout: str | None, metrics: Artifact, report: Artifact, fixed: dict[str, Any]
+) -> Best:
+    result = _follow(handle, timeout, report)
+    log_metrics(metrics, result.best_trial.metrics)
+    print(f"Best parameters: {result.params}")
+    return encode(fixed | result.params), float(result.objective.value), handle.id
+
+
+def _with_budget(search: Experiment, trials: int) -> Experiment:
+    if not trials:
+        return search
+    if trials < 0:
+        raise InputError(f"max_trials is {trials}. Give a positive number, or 0 for the Experiment's own.")
+    changed = Experiment(copy.deepcopy(search.manifest))
+    changed.spec.update(maxTrialCount=trials, parallelTrialCount=min(search.parallel_trials, trials))
+    if search.max_failed_trials:
+        changed.spec["maxFailedTrialCount"] = min(search.max_failed_trials, trials)
+    return changed
+
+
+def _within_space(params: dict[str, Any], search: Experiment) -> list[dict[str, Any]]:
+    """The searched ones among some parameters, as a first trial; nothing if the space has moved since."""
+    if not params:
+        return []
+    try:
+        point = {name.lstrip("-"): params[name.lstrip("-")] for name in search.space}
+        for name, value in point.items():
+            search.text(name, value)
+    except (KeyError, InputError):
+        logging.getLogger("tuneline").warning(
+            "The initial parameters %s lie outside the search space.", params
+        )
+        return []
+    return [point]

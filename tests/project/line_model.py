@@ -1,0 +1,50 @@
+"""A trainer that needs no framework: it fits y = slope * x, and keeps the parameters that it was given."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+SEARCH = """\
+apiVersion: kubeflow.org/v1beta1
+kind: Experiment
+metadata: {name: line}
+spec:
+  objective: {type: minimize, objectiveMetricName: error}
+  algorithm: {algorithmName: grid}
+  maxTrialCount: 2
+  parallelTrialCount: 2
+  parameters:
+    - {name: slope, parameterType: discrete, feasibleSpace: {list: ["2.0", "3.5"]}}
+"""
+
+
+def write_data(folder):
+    Path(folder, "train.json").write_text("[[1, 2], [2, 4]]")
+    Path(folder, "test.json").write_text("[[3, 6]]")
+
+
+def error(slope, rows):
+    return sum(abs(slope * x - y) for x, y in rows) / len(rows)
+
+
+def train(data, slope, **others):
+    Path(os.environ["TUNELINE_OUTPUT_DIR"], "model.json").write_text(json.dumps({"slope": slope, **others}))
+    return {"error": error(slope, json.loads(Path(data, "train.json").read_text()))}
+
+
+def evaluate(model, data):
+    slope = json.loads(Path(model, "model.json").read_text())["slope"]
+    return {"error": error(slope, json.loads(Path(data, "test.json").read_text())), "broken": float("nan")}
+
+
+def wait_for_release(gate):
+    """Note each start in `gate`, and finish once it holds a file named `open`."""
+    Path(gate, f"{os.getpid()}.pid").touch()
+    while not Path(gate, "open").exists():
+        time.sleep(0.1)
+    Path(os.environ["TUNELINE_OUTPUT_DIR"], "model.json").write_text("{}")
+
+
+def fail(**_):
+    raise RuntimeError("the loss exploded")
