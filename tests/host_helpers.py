@@ -1,8 +1,22 @@
-"""Following a multi-host job of tests/project/host_tasks.py from outside."""
+"""What the tests of multi-host jobs share."""
 
 import re
 
 from helpers import eventually
+
+from tuneline.jobs.kubernetes.manifests import unit_manifests
+from tuneline.jobs.options import resolve_options
+from tuneline.records import Run
+
+
+def run_on_gke(**given):
+    gke = {"backend": "kubernetes", "store": "gs://runs", "checkpoint_claim": "shared", "image": "trainer:1"}
+    settings, options = resolve_options(gke | given)
+    return Run(id="job-1", kind="job", created=0, settings=settings, options=options)
+
+
+def unit_objects(**given):
+    return unit_manifests(run_on_gke(**given), "u0")
 
 
 def announced(job, what, hosts):
@@ -20,4 +34,6 @@ def announced(job, what, hosts):
 
 
 def events(job):
-    return [(each.reason, each.hosts, each.steps_lost or 0) for task in job.status().tasks for each in task.events]
+    return [
+        (each.reason, each.hosts, each.steps_lost or 0) for task in job.status().tasks for each in task.events
+    ]

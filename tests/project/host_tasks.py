@@ -61,11 +61,12 @@ def fit(holds=()):
     import numpy as np
 
     from tuneline.runtime.callbacks import Checkpoint, ReportMetrics
+    from tuneline.runtime.hosts_data import host_share
 
-    rank, count = jax.process_index(), jax.process_count()
+    count = jax.process_count()
     keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
     keras.utils.set_random_seed(0)
-    x = np.split(data(), count, axis=1)[rank].reshape(-1, 4)
+    (x,) = host_share(data().reshape(-1, 4), batch_size=GLOBAL_BATCH)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.02, momentum=0.9), "mse")
     marks = Path(os.environ["TUNELINE_CHECKPOINT_DIR"])
