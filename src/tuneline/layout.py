@@ -44,6 +44,12 @@ class RunFolder:
             return run
         raise NotFound(f"No run {self.id!r} is in {self.store.url}. See what is there with: tuneline list")
 
+    def delete(self) -> None:
+        # The run's record goes last, so that a delete that is cut short can be repeated.
+        for part in ("units", "tasks"):
+            self.store.delete_tree(f"{self.prefix}/{part}")
+        self.store.delete_tree(self.prefix)
+
     def summary(self) -> RunStatus | None:
         return RunStatus.read(self.store, self.summary_key)
 

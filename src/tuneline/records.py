@@ -54,20 +54,23 @@ class Record(Model):
     def read(cls, store: Store, key: str) -> Self | None:
         """The record at a key, or None if there is none."""
         try:
-            data = store.get(key)
+            return cls.from_bytes(store.get(key), store.uri(key))
         except NotFound:
             return None
+
+    @classmethod
+    def from_bytes(cls, data: bytes, uri: str) -> Self:
         try:
             fields = json.loads(data)
             if fields["format"] <= FORMAT:
                 return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError, ValidationError):
             raise SetupError(
-                f"{store.uri(key)} is damaged, or is not tuneline's. Restore it, or remove its folder.",
+                f"{uri} is damaged, or is not tuneline's. Restore it, or remove its folder.",
                 reason="DamagedRecord",
             ) from None
         raise SetupError(
-            f"{store.uri(key)} has format {fields['format']}, written by a newer tuneline; this one reads "
+            f"{uri} has format {fields['format']}, written by a newer tuneline; this one reads "
             f"up to format {FORMAT}. Upgrade tuneline.",
             reason="NewerFormat",
         )
@@ -185,7 +188,7 @@ class Collector(Model):
     katib: bool = False
     names: list[str] = []  # Empty: every metric.
     filters: list[str] = []
-    path: str | None = None  # A file in the output folder; None for the log.
+    path: str | None = None  # None: the log.
     json_lines: bool = False
 
 

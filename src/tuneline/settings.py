@@ -44,6 +44,7 @@ class Settings(BaseModel):
 
     kfp_host: str | None = None
     kfp_namespace: str | None = None
+    kfp_timezone: str = "UTC"
     dashboard: str | None = None
     rates: dict[str, float] = {}
 
@@ -67,7 +68,8 @@ def load_settings(profile: str | None = None, **given: Any) -> Settings:
     if isinstance(explicit.get("store"), os.PathLike):
         explicit["store"] = os.fspath(explicit["store"])
     settings = checked(Settings, values | explicit, "setting")
-    _refuse_passwords(settings)
+    for name, value in settings:
+        refuse_password(str(value), f"The setting {name}")
 
     store = settings.store
     if store.startswith("file://"):
@@ -137,12 +139,10 @@ def _environment() -> dict[str, Any]:
     return values
 
 
-def _refuse_passwords(settings: Settings) -> None:
-    for name, value in settings:
-        if isinstance(value, str) and "://" in value:
-            address = value.partition("://")[2]
-            if "@" in address.partition("/")[0] or "?" in address:
-                raise InputError(
-                    f"The setting {name} has a user, a password or a query in its URL, and settings are "
-                    "stored. Pass credentials in the environment or in a Secret."
-                )
+def refuse_password(url: str, what: str) -> None:
+    address = url.partition("://")[2]
+    if "@" in address.partition("/")[0] or "?" in address:
+        raise InputError(
+            f"{what} has a user, a password or a query in its URL, which would be stored. "
+            "Pass credentials in the environment or in a Secret."
+        )

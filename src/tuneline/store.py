@@ -29,9 +29,13 @@ _RETRIES = {"max_retries": 8, "retry_timeout": timedelta(seconds=60)}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
+def is_safe_name(name: object) -> bool:
+    return isinstance(name, str) and bool(_NAME.fullmatch(name))
+
+
 def safe_name(name: str, what: str = "id") -> str:
     """Return a name that is one harmless segment of a key, or refuse it."""
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not is_safe_name(name):
         raise InputError(
             f"{name!r} is not a valid {what}. Use up to 128 letters, digits, '.', '_' and '-', "
             "starting with a letter or a digit."
@@ -104,6 +108,13 @@ class Store:
         with self._errors("list", prefix):
             pages = obstore.list(self._objects, self._path(prefix), chunk_size=1000)
             return sorted(item["path"].removeprefix(self._root) for page in pages for item in page)
+
+    def versions(self, key: str) -> builtins.list[tuple[str, int, str | None]]:
+        """The name, size and ETag of the object at a key, or of each one below it."""
+        with self._errors("list", key):
+            found = obstore.list(self._objects, self._path(key)).collect()
+            found = found or [obstore.head(self._objects, self._path(key))]
+        return sorted((item["path"], item["size"], item["e_tag"]) for item in found)
 
     def children(self, prefix: str) -> builtins.list[str]:
         """The names of the folders directly below a prefix, sorted."""

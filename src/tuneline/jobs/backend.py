@@ -48,6 +48,9 @@ class Backend(Protocol):
     def driver_state(self) -> UnitState | None:
         """How the driver is, or None if there is none. `FAILED` means that starting another is no use."""
 
+    def driver_log(self) -> str:
+        """The last words of a driver that died, if any are left."""
+
     def clean(self) -> None:
         """End the driver and every unit, and wait until they are gone."""
 

@@ -28,7 +28,9 @@ class Executor:
         self.folder, self.run = folder, run
         self.terminating = False
         self._echo = echo
-        self._scratch = tempfile.TemporaryDirectory(prefix="tuneline-", ignore_cleanup_errors=True)
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="tuneline-", dir=os.environ.get("TUNELINE_SCRATCH"), ignore_cleanup_errors=True
+        )
         scratch = Path(self._scratch.name)
 
         env = os.environ | {"PYTHONUNBUFFERED": "1"} | run.options.env

@@ -19,7 +19,7 @@ from tuneline.layout import RunFolder
 from tuneline.metrics import MetricReader
 from tuneline.records import Attempt, Event, Run, Series, State, Task
 from tuneline.runtime.children import Child
-from tuneline.runtime.launcher import Launcher
+from tuneline.runtime.launcher import Launcher, metrics_path
 from tuneline.runtime.logs import LogWriter
 from tuneline.runtime.mirrors import CheckpointMirror
 from tuneline.text import credentials, redact
@@ -67,6 +67,7 @@ class Execution:
         self.metrics = MetricReader(
             task.collector, self._earlier_metrics(), objective=run.objective, stop_rule=task.stop_rule
         )
+        self._metrics_path = metrics_path(task, self._scratch) if task.collector.path else None
         self._metrics_file: IO[bytes] | None = None
 
         checkpoint = folder.checkpoint_prefix(task.name)
@@ -84,6 +85,10 @@ class Execution:
 
     def __enter__(self) -> Self:
         self._folder.store.make_folders(self.outputs, self.checkpoints)
+        if path := self._metrics_path:
+            with suppress(OSError):  # On Katib each trial starts with an empty folder there.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(f"{path}.previous")
         if self._mirror and self._tasks[0].attempt > 1:
             self._mirror.restore()
         return self
@@ -159,7 +164,7 @@ class Execution:
     def take(self, data: bytes) -> None:
         """Add a piece of the child's output to the log and the metrics."""
         self.log.write(data)
-        if not self._tasks[0].collector.path:
+        if not self._metrics_path:
             self.metrics.feed(data)
         if self._echo and data:
             for secret in credentials():
@@ -217,13 +222,11 @@ class Execution:
         self.metrics.finish()
 
     def _read_metrics_file(self) -> None:
-        if path := self._tasks[0].collector.path:
+        if self._metrics_path and not self._metrics_file:
             with suppress(OSError):
-                self._metrics_file = self._metrics_file or self._stack.enter_context(
-                    (self.outputs / path).open("rb")
-                )
-            while self._metrics_file and (data := self._metrics_file.read(_READ_BYTES)):
-                self.metrics.feed(data)
+                self._metrics_file = self._stack.enter_context(self._metrics_path.open("rb"))
+        while self._metrics_file and (data := self._metrics_file.read(_READ_BYTES)):
+            self.metrics.feed(data)
 
     def _ending(self, code: int) -> Ending:
         outcome: dict[str, Any] = {}

@@ -36,6 +36,13 @@ def primary_container(task: Task) -> dict[str, Any]:
     return next((entry for entry in containers if entry["name"] == task.container), {})
 
 
+def metrics_path(task: Task, scratch: Path) -> Path:
+    """Where a File collector's file is. If the trial is told the path, it is told one of its own instead."""
+    path = task.collector.path or ""
+    told = json.dumps(path)[1:-1] in json.dumps(primary_container(task))
+    return scratch / os.path.basename(path) if told else Path(path)
+
+
 class Launcher:
     """Starts the children of one unit. Code, data and the worker last from one task to the next."""
 
@@ -61,14 +68,19 @@ class Launcher:
     def start(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
         if self._work.kind == "function":
             return self._call(tasks, env, scratch, log)
-        task = tasks[0]
+        task, cwd = tasks[0], str(self.cwd)
         if task.job:
             argv, declared = _expand(primary_container(task), task.name)
+            if (path := task.collector.path) and (own := str(metrics_path(task, scratch))) != path:
+                argv = [word.replace(path, own) for word in argv]
+                declared = {name: value.replace(path, own) for name, value in declared.items()}
+            if os.path.isdir(wanted := primary_container(task).get("workingDir", "")):
+                cwd = wanted
         else:
             values = self._work.params | task.input.params | self._paths(self._work.data | task.input.data)
             argv, declared = fill_command(self._work.command, values), {}
         try:
-            return Child(argv, self._env | declared | env, str(self.cwd), log)
+            return Child(argv, self._env | declared | env, cwd, log)
         except OSError as error:
             raise SetupError(
                 f"Cannot run {error.filename or argv[0]}: {error.strerror}. "

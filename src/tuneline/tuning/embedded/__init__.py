@@ -1,0 +1,1 @@
+"""The embedded engine: an Experiment as a source of tasks for the driver, with no Katib."""

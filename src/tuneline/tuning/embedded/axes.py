@@ -1,0 +1,57 @@
+"""A dimension as a map from the unit interval, so that every sampler honours its steps and distribution."""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+from tuneline.params import Choice, Dimension, Float, Int, grid_size
+from tuneline.params.dimensions import grid_point
+
+# As in Katib, the range spans six standard deviations. Unlike there, the tails are cut off.
+_BELL = NormalDist(0.5, 1 / 6)
+_TAIL = _BELL.cdf(0)
+
+
+def value_at(dimension: Dimension, position: float) -> Any:
+    """The value at a position in [0, 1]; for a Choice, at an index."""
+    if isinstance(dimension, Choice):
+        return dimension.values[int(position)]
+    if dimension.normal:
+        position = _BELL.inv_cdf(_TAIL + position * (1 - 2 * _TAIL))
+    start, end = _span(dimension)
+    scaled = start + position * (end - start)
+    value = math.exp(scaled) if dimension.log else scaled
+    if dimension.step is None:
+        return min(max(value, dimension.low), dimension.high)
+    steps = round((value - dimension.low) / dimension.step)
+    return grid_point(dimension, min(max(steps, 0), (grid_size(dimension) or 1) - 1))
+
+
+def position_of(dimension: Dimension, value: Any) -> float:
+    if isinstance(dimension, Choice):
+        return dimension.index(value)
+    start, end = _span(dimension)
+    value = min(max(value, dimension.low), dimension.high)
+    position = ((math.log(value) if dimension.log else value) - start) / (end - start) if end > start else 0.5
+    if dimension.normal:
+        position = (_BELL.cdf(position) - _TAIL) / (1 - 2 * _TAIL)
+    return min(max(position, 0.0), 1.0)
+
+
+def nth_point(space: dict[str, Dimension], number: int) -> dict[str, Any]:
+    """One point of a discrete space, by its number, without listing the others."""
+    point = {}
+    for name, dimension in reversed(space.items()):
+        number, place = divmod(number, grid_size(dimension) or 1)
+        point[name] = (
+            dimension.values[place] if isinstance(dimension, Choice) else grid_point(dimension, place)
+        )
+    return {name: point[name] for name in space}
+
+
+def _span(dimension: Float | Int) -> tuple[float, float]:
+    low, high = float(dimension.low), float(dimension.high)
+    if dimension.step is not None:  # Half a step beyond each end gives the ends their full share.
+        high = grid_point(dimension, (grid_size(dimension) or 1) - 1) + dimension.step / 2
+        low = max(low - dimension.step / 2, low / 2) if dimension.log else low - dimension.step / 2
+    return (math.log(low), math.log(high)) if dimension.log else (low, high)

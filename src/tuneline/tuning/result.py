@@ -1,0 +1,83 @@
+"""An experiment's handle, and its typed result."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tuneline.durations import Duration
+from tuneline.errors import ExperimentFailed
+from tuneline.jobs.handles import Handle, Watcher, download_outputs, output_prefix
+from tuneline.jobs.notebook import status_html
+from tuneline.jobs.progress import describe_failures
+from tuneline.layout import RunFolder
+from tuneline.params import bind
+from tuneline.records import RunStatus, State, TaskStatus
+
+
+@dataclass(frozen=True)
+class ObjectiveValue:
+    name: str
+    value: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a search learnt. `params` are the best trial's, typed as the space declares them."""
+
+    id: str
+    params: dict[str, Any]
+    objective: ObjectiveValue
+    best_trial: str | None
+    trials: list[TaskStatus] = field(repr=False)
+    status: RunStatus = field(repr=False)
+    folder: RunFolder = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, status: RunStatus, folder: RunFolder) -> "Result":
+        best = status.best_task
+        objective = ObjectiveValue(status.objective.name if status.objective else "", status.best_value)
+        params, name = (best.params, best.name) if best else ({}, None)
+        return cls(status.id, params, objective, name, status.tasks, status, folder)
+
+    @property
+    def output_uri(self) -> str:
+        """Where the files that the best trial wrote to `TUNELINE_OUTPUT_DIR` are."""
+        return self.folder.store.uri(output_prefix(self.folder, self._winner))
+
+    def download(self, target: str | os.PathLike[str] | None = None) -> Path:
+        """A local folder with those files."""
+        return download_outputs(self.folder, self._winner, target)
+
+    def bind(self, target: Callable[..., Any]) -> Any:
+        """The parameters as a dataclass, or as a function's keyword arguments. Annotations decide the types."""
+        return bind(self.params, target)
+
+    def _repr_html_(self) -> str:
+        return status_html(self.status)
+
+    @property
+    def _winner(self) -> TaskStatus:
+        if self.status.best_task is None:
+            raise ExperimentFailed(f"{self.id} has no usable trial. See why with: tuneline status {self.id}")
+        return self.status.best_task
+
+
+class ExperimentHandle(Handle):
+    """A search, on either engine."""
+
+    def wait(self, timeout: Duration | None = None, progress: Watcher | None = None) -> Result:
+        """Wait for the end. Unless the search succeeded, raise `ExperimentFailed`, which has the result."""
+        status = self.follow(timeout, progress)
+        result = Result.of(status, self.folder)
+        if status.state is not State.SUCCEEDED:
+            message = f"{self.id} is {status.state}. {status.message}\n{describe_failures(status)}"
+            error = ExperimentFailed(message.rstrip(), reason=status.reason)
+            error.result = result
+            raise error
+        return result
+
+    def result(self) -> Result:
+        """What has been learnt so far, without waiting."""
+        return Result.of(self.status(), self.folder)
