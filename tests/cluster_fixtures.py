@@ -2,6 +2,7 @@
 
     TUNELINE_TEST_CONTEXT         a kubeconfig context with admin rights
     TUNELINE_TEST_IMAGE           an image with this version of tuneline and of Python
+    TUNELINE_TEST_BARE_IMAGE      an image with a shell and no Python
     TUNELINE_TEST_STORE           a bucket that pods reach too, such as s3://tuneline
     TUNELINE_TEST_STORE_ENDPOINT  its address, unless it is the provider's own
 
@@ -10,18 +11,21 @@ The bucket's credentials are the AWS_* variables. tuneline itself always runs as
 """
 
 import base64
+import fcntl
 import json
 import os
 import secrets
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from helpers import eventually
 
+from tuneline.accelerators import parse_accelerator, placement
 from tuneline.cluster.api import Cluster
 from tuneline.cluster.rbac import rbac_manifests
-from tuneline.cluster.resources import JOBS, NAMESPACES, PODS, SERVICES, name_of
+from tuneline.cluster.resources import JOBS, NAMESPACES, NODES, PODS, SERVICES, name_of
 from tuneline.settings import Settings
 
 _STORE_SECRET = "store"
@@ -133,10 +137,52 @@ def kubernetes(sandbox, workspace, monkeypatch):
 
 
 @pytest.fixture
+def bare_image():
+    return _variable("BARE_IMAGE")
+
+
+@pytest.fixture
 def nothing_left(kubernetes):
     """Fails the test unless its Jobs and pods go away by themselves."""
     yield
     eventually(lambda: not kubernetes.leftovers())
+
+
+class Node:
+    """The cluster's one node. Tests claim that it has accelerators; their pods compute on the CPU."""
+
+    def __init__(self, admin):
+        self._admin, self._labels, self._resources = admin, {}, {}
+        self._name = name_of(admin.list(NODES)[0])
+
+    def label(self, labels):
+        self._labels |= labels
+        self._admin.patch(NODES, self._name, {"metadata": {"labels": labels}})
+
+    def capacity(self, resources):
+        self._resources |= resources
+        status = {"capacity": resources, "allocatable": resources}
+        self._admin.patch(NODES, self._name, {"status": status}, subresource="status")
+
+    def offer(self, accelerator, spot=False):
+        """Give the node all that GKE's nodes of that kind have."""
+        place = placement(parse_accelerator(accelerator), spot)
+        self.label(place.selectors)
+        self.capacity(dict.fromkeys(place.resources, "8"))
+
+    def restore(self):
+        self.label(dict.fromkeys(self._labels))
+        self.capacity(dict.fromkeys(self._resources))
+
+
+@pytest.fixture
+def node(kubernetes):
+    """The node, held by one test at a time, since its labels are the same for all."""
+    with Path(tempfile.gettempdir(), "tuneline-test-node.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        node = Node(kubernetes.admin)
+        yield node
+        node.restore()
 
 
 @pytest.fixture(params=["local", pytest.param("kubernetes", marks=pytest.mark.cluster)])

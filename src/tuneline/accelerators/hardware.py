@@ -128,10 +128,10 @@ def tpu_slice(model: str, topology: str, one_host: bool) -> Accelerator:
     label, machine = (
         ("tpu-v3-slice", "ct3p-hightpu") if model == "v3" and hosts > 1 else (tpu.label, tpu.machine)
     )
-    # A 2x4 slice exists as one host and as two.
-    suffix = f"-{hosts}hosts" if hosts > 1 and topology in tpu.one_host else ""
+    # A 2x4 slice exists on two hosts, which go by the topology, and on one, which goes by its chips.
+    size = count if one_host and topology in tpu.many_hosts else topology
     return Accelerator(
-        f"tpu-{model}-{topology}{suffix}", "tpu", model, count, hosts, topology, label, f"{machine}-{count}t"
+        f"tpu-{model}-{size}", "tpu", model, count, hosts, topology, label, f"{machine}-{count}t"
     )
 
 

@@ -21,14 +21,15 @@ _GPU = re.compile(
 )
 _TPU = re.compile(
     rf"(?:tpu[-:])?(?P<model>[a-z0-9]+)"
-    rf"(?:-(?P<chips>{_N})|-(?P<topology>{_N}(?:x{_N}){{1,2}}))?(?:-(?P<hosts>{_N})hosts?)?"
+    rf"(?:-(?P<chips>{_N})|-(?P<topology>{_N}(?:x{_N}){{1,2}}))?"
 )
 
 
 def parse_accelerator(name: str) -> Accelerator:
     """Read `cpu`, `gpu-l4`, `gpu-a100x4`, `gpu_1x_l4`, `tpu-v5e-4` or `tpu-v6e-2x4`; each may end in `:spot`.
 
-    The number after a TPU's generation counts chips, not cores.
+    The number after a TPU's generation counts chips, not cores. `tpu-v6e-8` is one host, and `tpu-v6e-2x4`
+    the same eight chips on two.
     """
     text = str(name)[:100].strip().lower().replace("_", "-")
     base = text.removesuffix(":spot")
@@ -60,15 +61,13 @@ def _tpu(text: str, name: str) -> Accelerator | None:
         return None
     sizes = hardware.tpu_sizes(model)
     if topology := match["topology"]:
-        fitting = [size for size in sizes if size.topology == topology]
+        fitting = [size for size in sizes if size.name == f"tpu-{model}-{topology}"]
         sides = [int(side) for side in topology.split("x")]
         regular = len(sides) == 3 and sides == sorted(sides) and all(side % 4 == 0 for side in sides)
         if regular and hardware.chips(topology) <= TPUS[model].most_chips:
             fitting = [hardware.tpu_slice(model, topology, one_host=False)]
     else:
         fitting = [size for size in sizes if size.count * size.hosts == int(match["chips"] or 4)]
-    if match["hosts"]:
-        fitting = [size for size in fitting if size.hosts == int(match["hosts"])]
     return _one_of(fitting, sizes, name)
 
 

@@ -55,11 +55,11 @@ class Connection:
         files = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         exists = any(os.path.isfile(file) and os.path.getsize(file) for file in files.split(os.pathsep))
         try:
-            listed, current = config.list_kube_config_contexts(files) if exists else ([], None)
+            listed, active = config.list_kube_config_contexts(files) if exists else ([], None)
         except Exception:
-            listed, current = _contexts_without_current(files), None
+            listed, active = _contexts_without_current(files), None
         contexts = {each["name"]: each["context"] for each in listed}
-        self.context: str | None = context or (current and current["name"])
+        self.context: str | None = context or (active and active["name"])
 
         if self.context in contexts:
             try:
@@ -113,6 +113,17 @@ class Connection:
 
     def no_answer(self, action: str, error: Exception) -> ClusterError:
         return failure(action, 0, f"no answer from {self.host} ({error.__cause__ or error})")
+
+
+def current(context: str | None) -> dict[str, str]:
+    """The settings `context` and `namespace` as the kubeconfig has them, for a machine that may have none."""
+    try:
+        connection = Connection(context)
+    except SetupError:
+        return {"namespace": "default"}
+    return ({"context": connection.context} if connection.context else {}) | {
+        "namespace": connection.namespace
+    }
 
 
 def _contexts_without_current(files: str) -> list[dict[str, Any]]:

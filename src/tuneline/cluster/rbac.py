@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tuneline.cluster.api import Cluster
 from tuneline.cluster.resources import EVENTS, JOB_SETS, JOBS, PODS, SERVICES, Object, Resource
 
 Feature = Literal["jobs", "multi-host", "katib"]
@@ -68,4 +69,15 @@ def rbac_manifests(
             "roleRef": {"apiGroup": _GROUP, "kind": "Role", "name": account},
             "subjects": subjects,
         },
+    ]
+
+
+def missing_rights(cluster: Cluster, feature: Feature) -> list[str]:
+    """What a feature needs and the account lacks, such as `create jobs`."""
+    return [
+        f"{verb} {right.target}"
+        for right in RIGHTS
+        if right.feature == feature
+        for verb in right.verbs
+        if not cluster.can(verb, right.resource, right.subresource)
     ]

@@ -24,14 +24,14 @@ def check_shared_store(settings: Settings) -> list[str]:
     is_bucket = "://" in settings.store
     if not is_bucket and not settings.store_claim:
         raise SetupError(
-            f"The store {settings.store} is a folder on this machine, which pods cannot reach. Set store to an "
-            "s3:// or gs:// URL, or set store_claim to the ReadWriteMany claim that is mounted at that path.",
+            f"The store {settings.store} is a folder on this machine, which pods cannot reach. Set store to "
+            "an s3:// or gs:// URL, or store_claim to the ReadWriteMany claim that is mounted at that path.",
             reason="StoreNotShared",
         )
     if is_bucket and settings.store_claim:
         raise SetupError(
-            f"store_claim is set, but the store {settings.store} is a bucket. Remove store_claim, or set store "
-            "to the folder where that claim is mounted.",
+            f"store_claim is set, but the store {settings.store} is a bucket. Remove store_claim, or set "
+            "store to the folder where that claim is mounted.",
             reason="StoreNotShared",
         )
     endpoint = settings.store_pod_endpoint or settings.store_endpoint

@@ -7,6 +7,7 @@ from tuneline.cluster.api import Cluster, ClusterError
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
 from tuneline.errors import InputError, SetupError
 from tuneline.jobs.backend import UnitState
+from tuneline.jobs.kubernetes import multihost
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
 from tuneline.jobs.kubernetes.endings import has_ended, job_ending
 from tuneline.jobs.kubernetes.manifests import driver_job, spans_hosts, trial_job, unit_manifests
@@ -16,6 +17,7 @@ from tuneline.jobs.kubernetes.states import States
 from tuneline.jobs.kubernetes.units import Units
 from tuneline.layout import RunFolder
 from tuneline.records import Assignment, Run, State
+from tuneline.text import redact
 
 _FIRST_UNIT = "u0"
 _GONE_SECONDS = 2 * GRACE_SECONDS + 30
@@ -36,8 +38,6 @@ class KubernetesBackend:
         check_image(settings)
         notices = check_shared_store(settings) + task_placement(self._run).notices
         if spans_hosts(self._run):
-            from tuneline.jobs.kubernetes import multihost
-
             multihost.check(self._run, self._cluster)
         # A dry run finds a missing namespace or right, a bad quantity, and whatever a webhook objects to.
         for manifest in self.preview():
@@ -67,6 +67,10 @@ class KubernetesBackend:
             return None
         pods = self._cluster.list(PODS, {"batch.kubernetes.io/controller-uid": job["metadata"]["uid"]})
         return self._states.driver(job, pods)
+
+    def driver_log(self) -> str:
+        pods = self._cluster.list(PODS, run_labels(self._run, DRIVER))
+        return "".join(redact(self._cluster.logs(name_of(pod), tail=15)) for pod in pods[:1])
 
     def clean(self) -> None:
         labels, deadline = run_labels(self._run), time.monotonic() + _GONE_SECONDS
@@ -123,13 +127,13 @@ class KubernetesBackend:
         if error.status == 404:
             namespace = self._cluster.namespace
             return SetupError(
-                f"The namespace {namespace} does not exist. Choose another with --namespace, or create it "
-                f"with: kubectl create namespace {namespace}",
+                f"The namespace {namespace} does not exist. Choose another with --namespace, or create "
+                f"it with: kubectl create namespace {namespace}",
                 reason="NoNamespace",
             )
         if error.status in (400, 422):
             return InputError(
-                f"The cluster refuses this pod: {error.detail}. Check cpu, memory, secrets, volumes and image."
+                f"The cluster refuses this pod: {error.detail}. Check cpu, memory, secrets and volumes."
             )
         return error
 

@@ -3,12 +3,12 @@
 from tuneline.cluster.resources import Object, condition
 from tuneline.jobs.backend import UnitState
 from tuneline.records import State
+from tuneline.runtime.runner import STORE_LOST
 from tuneline.text import redact
 
 LOST = UnitState(State.FAILED, "Lost", "Its pod or its Job was deleted.")
 
 _BUILD = "Build one from a clone of tuneline with: docker build --build-arg BASE={image} -t NAME ."
-_STORE_LOST = 75  # The runner's exit code.
 
 
 def container_state(pod: Object, name: str | None = None) -> Object:
@@ -61,9 +61,9 @@ def runner_ending(pod: Object) -> UnitState | None:
     if "executable file not found" in said:
         message = f"The image {image} has no python3, and so no tuneline. {_BUILD.format(image=image)}"
         return UnitState(State.FAILED, "ImageWithoutTuneline", message, ending.exit_code)
-    if ending.exit_code == _STORE_LOST or ((ending.exit_code or 0) > 128 and ending.reason == "ExitCode"):
+    if ending.exit_code == STORE_LOST or ((ending.exit_code or 0) > 128 and ending.reason == "ExitCode"):
         return UnitState(State.FAILED, "Lost", ending.message, ending.exit_code)
-    return ending
+    return UnitState(State.FAILED, "RunnerFailed", said.strip()[-1000:] or ending.message, ending.exit_code)
 
 
 def job_ending(job: Object) -> UnitState | None:

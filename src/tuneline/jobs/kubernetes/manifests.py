@@ -4,7 +4,7 @@ import copy
 
 from tuneline.cluster.resources import Object
 from tuneline.jobs.backend import DRIVER_MODULE, RUNNER_MODULE
-from tuneline.jobs.kubernetes import pods
+from tuneline.jobs.kubernetes import multihost, pods
 from tuneline.jobs.kubernetes.names import DRIVER, QUEUE_LABEL, job_name, run_labels
 from tuneline.records import Run, Task
 
@@ -26,11 +26,7 @@ def spans_hosts(run: Run) -> bool:
 def unit_manifests(run: Run, unit: str) -> list[Object]:
     """A unit's Job or JobSet, and then whatever that should own."""
     built = _unit_job(run, unit, pods.runner_pod(run, [pods.PYTHON, "-m", RUNNER_MODULE, run.id, unit]))
-    if spans_hosts(run):
-        from tuneline.jobs.kubernetes import multihost
-
-        return multihost.manifests(run, unit, built)
-    return [built]
+    return multihost.manifests(run, unit, built) if spans_hosts(run) else [built]
 
 
 def trial_job(run: Run, unit: str, task: Task) -> Object:
@@ -49,6 +45,14 @@ def trial_job(run: Run, unit: str, task: Task) -> Object:
     if deadline := own["spec"].get("activeDeadlineSeconds"):
         built["spec"]["activeDeadlineSeconds"] = deadline
     return built
+
+
+def probe_jobs(run: Run, key: str) -> tuple[Object, Object]:
+    """`doctor`'s two pods: one set up as the driver is, and one as a task is."""
+    command = [pods.PYTHON, "-m", "tuneline.jobs.kubernetes.probe", key]
+    spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": 60}
+    as_driver = job(run, DRIVER, pods.driver_pod(run.settings, [*command, "--rights"]), spec)
+    return as_driver, job(run, "task", pods.runner_pod(run, command), spec)
 
 
 def job(run: Run, unit: str, template: Object, spec: Object) -> Object:

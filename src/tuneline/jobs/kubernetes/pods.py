@@ -70,6 +70,8 @@ def store_pod(settings: Settings, command: Sequence[str]) -> Object:
     """A restricted pod of the profile's image that reaches the store, with a writable home and /tmp."""
     template = restricted_pod(settings.image, command, user=pod_user(settings))
     pod, container = template["spec"], template["spec"]["containers"][0]
+    # Then Python is not process 1, which ignores SIGTERM until it has a handler and inherits every orphan.
+    pod["shareProcessNamespace"] = True
     container["env"] = variables(
         {
             "TUNELINE_STORE": settings.store,

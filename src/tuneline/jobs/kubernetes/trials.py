@@ -147,8 +147,10 @@ class TrialFollower:
         return self._ending
 
     def close(self) -> None:
-        if self._log:
+        if self._log and not self._committed:
             self._log.close()
+            with self._lock:
+                self._writer.flush()
 
     def _take(self, data: bytes) -> None:
         with self._lock, suppress(StoreError):  # The writer keeps what it could not store, until the commit.

@@ -10,6 +10,7 @@ from tuneline.cluster.watch import Watch
 from tuneline.jobs.backend import UnitState
 from tuneline.jobs.kubernetes.endings import LOST, has_ended, job_ending
 from tuneline.jobs.kubernetes.manifests import spans_hosts
+from tuneline.jobs.kubernetes.multihost import jobset_state
 from tuneline.jobs.kubernetes.names import DRIVER, RUN_LABEL, UNIT_LABEL, run_name
 from tuneline.jobs.kubernetes.states import PENDING, RUNNING, States
 from tuneline.jobs.kubernetes.trials import TrialFollower
@@ -86,8 +87,6 @@ class Units:
         elif not spans_hosts(self._run):
             state = self._states.single(workload, pods, follower and follower.task.container)
         elif self._kind == JOB_SETS:
-            from tuneline.jobs.kubernetes.multihost import jobset_state
-
             state = self._states.group(workload, pods, jobset_state(workload))
         else:
             state = self._states.group(workload, pods, job_ending(workload))

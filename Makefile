@@ -1,0 +1,52 @@
+# Each target makes its own environment, from nothing but Python 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+WORKERS ?= auto
+PYTEST_ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+RUN := PATH="$(BIN):$$PATH"
+PYTEST := $(RUN) python -m pytest
+# uv is used if it is there, only because it is faster.
+INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --python "$(BIN)/python","$(BIN)/python" -m pip install)
+
+.PHONY: help demo dev test lint test-cluster test-live test-faults bench
+
+help: ## List the targets.
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: $(VENV)/.all ## Tune, train and retrain on this machine.
+	$(RUN) tuneline demo
+
+dev: $(VENV)/.dev ## Only make the environment of the tests.
+
+test: dev ## Run the tests that need no cluster.
+	$(PYTEST) -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
+
+lint: dev ## Check style, types and the direction of imports.
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+test-cluster: dev ## Run the tests on the cluster that TUNELINE_TEST_CONTEXT names.
+	$(PYTEST) -m "cluster and not live and not faults" -n 3 --dist worksteal $(PYTEST_ARGS)
+
+test-live: dev ## Run the tests that need real Katib and Kubeflow Pipelines.
+	$(PYTEST) -m live $(PYTEST_ARGS)
+
+test-faults: dev ## Interrupt real work TUNELINE_TEST_FAULTS times.
+	$(PYTEST) -m faults $(PYTEST_ARGS)
+
+bench: $(VENV)/.bench ## Time sweeps.
+	$(RUN) python benchmarks/sweeps.py
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo "tuneline needs Python 3.11 or newer. Name one, as in: make test PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv "$(VENV)"
+
+# A stamp for each extra that has been installed.
+$(VENV)/.all $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg pyproject.toml | $(VENV)/pyvenv.cfg
+	$(INSTALL) --quiet --editable ".[$*]"
+	touch "$@"

@@ -1,0 +1,37 @@
+"""What `tuneline doctor` runs in a pod: `python -m tuneline.jobs.kubernetes.probe KEY [--rights]`.
+
+It answers the object at KEY, and prints one line of JSON.
+"""
+
+import json
+import os
+import sys
+
+from tuneline import __version__
+from tuneline.cluster.api import Cluster
+from tuneline.cluster.rbac import missing_rights
+from tuneline.errors import TunelineError
+from tuneline.settings import Settings
+from tuneline.store import Store
+
+
+def main() -> None:
+    key, *flags = sys.argv[1:]
+    report: dict[str, object] = {"python": "{}.{}".format(*sys.version_info), "tuneline": __version__}
+    report |= {"store": "", "rights": []}
+    try:
+        address = {name: os.environ.get(f"TUNELINE_STORE_{name.upper()}") for name in ("endpoint", "region")}
+        store = Store(os.environ["TUNELINE_STORE"], **address)
+        store.put(f"{key}.answer", store.get(key))
+    except TunelineError as error:
+        report["store"] = str(error)
+    if "--rights" in flags:
+        try:
+            report["rights"] = missing_rights(Cluster(Settings()), "jobs")
+        except TunelineError as error:
+            report["rights"] = [f"reach the API server ({error})"]
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()
