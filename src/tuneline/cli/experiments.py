@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tuneline.cli.common import json_option, options, print_json, print_table
+from tuneline.cli.common import image_option, json_option, options, print_json, print_table, settings_options
 
 template_options = options(
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Set a variable."),
@@ -80,3 +80,19 @@ def list_templates(as_json: bool) -> None:
         print_json({"templates": rows})
     else:
         print_table(["NAME", "KIND", "SUMMARY"], [list(row.values()) for row in rows])
+
+
+@templates_command.command("install")
+@settings_options
+@image_option
+@json_option
+def install(as_json: bool, **settings: Any) -> None:
+    """Publish the trial templates as a ConfigMap, which the Katib UI's form then offers."""
+    from tuneline.settings import load_settings
+    from tuneline.tuning.katib.ui import install_templates
+
+    name = install_templates(load_settings(**settings))
+    if as_json:
+        print_json({"config_map": name})
+    else:
+        click.echo(f"The Katib UI now offers the trial templates of {name}.")

@@ -77,6 +77,13 @@ class _Json(str):
     """What `tojson` gave. Standing alone, it is the value itself, as it would be in YAML."""
 
 
+class _Joined(str):
+    """What `join(", ")` gave. Its commas are the template's own, so between brackets it is a list."""
+
+    parts: list[Any]
+    separator: str
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
@@ -100,6 +107,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             _counted=self._counted,
             _bounded=_bounded,
             indent=_indent,
+            join=self._join,
             tojson=lambda value, indent=None: _Json(json.dumps(plain(value), indent=indent)),
             quote=lambda value: shlex.quote(as_text(plain(value))),
             from_yaml=lambda value: parse_values(value, "a value") if isinstance(value, str) else value,
@@ -127,6 +135,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def _token(self, value: Any) -> str:
         if isinstance(value, _Fragment):
             return value
+        if isinstance(value, _Joined):
+            return value.separator.join(map(self._token, value.parts))
         try:
             if isinstance(value, jinja2.Undefined):
                 value._fail_with_undefined_error()
@@ -141,6 +151,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             raise OverflowError(_TOO_LARGE)
         self._values.append(kept)
         return f"{self._prefix}{len(self._values) - 1}x"
+
+    def _join(self, entries: Iterable[Any], d: str = "", attribute: str | None = None) -> str:
+        parts = list(map(filters.make_attrgetter(self, attribute), entries))
+        joined = _Joined(_bounded(str(d).join(map(str, parts))))
+        joined.parts, joined.separator = parts, d
+        return joined if d in (",", ", ") else str(joined)
 
     def _step(self) -> None:
         self._steps += 1

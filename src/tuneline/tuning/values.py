@@ -62,7 +62,7 @@ def typed_value(text: str) -> Any:
     """What a word on the command line, or an unquoted one in a values file, is to a template."""
     if text in ("true", "false"):
         return text == "true"
-    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+    if len(text) < 100 and _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
         return (_Int(text) if text.lstrip("-").isdigit() else _Float(text)).spelt(str(text))
     return _No(text) if len(text) > 1 and BOOLEANS.get(text) is False else str(text)
 

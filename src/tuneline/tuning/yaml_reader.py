@@ -24,6 +24,8 @@ BOOLEANS = {
     for spelling in (word, word.title(), word.upper())
 }
 NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+# In the indentation, or after a key: YAML would take it for part of a word.
+_FALSE_SPACE = re.compile(r"^ *(- +)?([\w./-]+:|-)?[\xa0\u2007\u202f\u3000]", re.MULTILINE)
 
 Path = tuple[str | int, ...]
 
@@ -74,6 +76,11 @@ def read_documents(
     source_line: Callable[[int], int] = lambda line: line,
 ) -> list[Document]:
     """The documents that are not empty. A template passes `fill` and `source_line` to undo its own work."""
+    if found := _FALSE_SPACE.search(text):
+        line = source_line(text.count("\n", 0, found.end()) + 1)
+        raise InputError(
+            f"{file}:{line}: this line has a no-break space, as pasted text may. Type a plain one."
+        )
     try:
         return _Reader(yaml.parse(text, _Loader), file, fill, source_line).documents()
     except yaml.MarkedYAMLError as error:

@@ -214,10 +214,10 @@ def _check_hyperband(report: Report, parameters: list[dict[str, Any]]) -> None:
     if parallel < first_rung:
         message = f"Katib's hyperband runs its first rung at once. Raise this to {first_rung}, or lower r_l."
         report.error(("spec", "parallelTrialCount"), message, katib_only=True)
-    elif first_rung > 1 and report.spec.get("maxTrialCount", math.inf) > parallel + 1:
+    elif report.spec.get("maxTrialCount", math.inf) > (most := parallel + (first_rung > 1)):
         report.warn(
             ("spec", "maxTrialCount"),
-            f"Katib's hyperband stalls after its first rung unless at most one trial is left. Lower this to "
-            f"{parallel + 1}, or use the embedded engine.",
+            f"Katib's hyperband stalls after its first rung, having promoted one trial at most. Lower this to "
+            f"{most}, or use the embedded engine.",
             katib_only=True,
         )

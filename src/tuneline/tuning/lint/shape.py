@@ -49,7 +49,7 @@ def normalise(document: Document) -> Report:
     if version != API_VERSION:
         report.error(("apiVersion",), f"{shown(version)} is not Katib's API version. Write {API_VERSION}.")
 
-    stated = {key: entry for key, entry in value.items() if key != "status" and not _holds_anchors(key)}
+    stated = {key: entry for key, entry in value.items() if not _is_left_out(report, key)}
     report.manifest = _Shaper(report).struct(stated, "Experiment", ())
     _drop_server_fields(report.manifest.get("metadata", {}))
     if 0 < report.spec.get("maxTrialCount", 0) < DEFAULT_PARALLEL_TRIALS:
@@ -67,8 +67,16 @@ def normalise_trial(document: Document) -> Any:
     return trial
 
 
-def _holds_anchors(key: str) -> bool:
-    return key.startswith(("x-", ".", "_"))
+def _is_left_out(report: Report, key: str) -> bool:
+    """Whether a top-level key is the server's, or a place for anchors, rather than a slip."""
+    if key == "status" or key.startswith(("x-", ".", "_")):
+        return True
+    if key in fields("Spec") or did_you_mean(key, fields("Experiment")):
+        return False
+    report.warn(
+        (key,), f"is no part of an Experiment, and is left out. If it holds anchors, call it x-{key}."
+    )
+    return True
 
 
 def _drop_server_fields(metadata: dict[str, Any]) -> None:

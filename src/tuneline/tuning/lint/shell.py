@@ -13,7 +13,7 @@ _INERT = re.compile(rf"{_QUOTED}|{_COMMENT}|\$\(\w+\)", re.DOTALL)
 _SPECIAL = re.compile(r"""[\s;&|<>()`'"\\$*?]|^#|^$""")
 _OPERATOR = re.compile(r"&&|\|\|?|;|[12]?>>?(&[12])?|<")
 _UNFILLED = re.compile(r"(-[\w-]+=)?(\{[A-Za-z_]\w*\})")
-_INTERPRETER = re.compile(r"(.*/)?((ba|da|a|z)?sh|python[\d.]*)")
+_BEFORE_CODE = re.compile(r"(\S*/)?((ba|da|a|z)?sh|python[\d.]*)( -\S+| pipefail)* -\w*c")
 _REWRITE = "Katib joins the command's words, unquoted, for sh -c"
 
 
@@ -36,10 +36,9 @@ def check_command(
     script = shell_argv(words)[2]
     if script == " ".join(words):
         for index, (where, word) in enumerate(placed):
-            is_code = (
-                index > 0 and _INTERPRETER.fullmatch(words[0]) and re.fullmatch(r"-\w*c", words[index - 1])
+            _check_word(
+                report, where, word, is_code=bool(_BEFORE_CODE.fullmatch(" ".join(words[:index][:9])))
             )
-            _check_word(report, where, word, bool(is_code))
     elif len(words) > 3 and re.search(r"\$\{?[0-9@*]", words[2]):
         report.error(
             placed[3][0], f"{_REWRITE}, so this never becomes the script's argument. Write it inline."
@@ -75,9 +74,9 @@ def _check_word(report: Report, path: Path, word: str, is_code: bool) -> None:
 
 
 def _check_script(report: Report, path: Path, script: str) -> None:
-    masked = _INERT.sub(
-        lambda inert: inert[0][0].replace("'", "x").replace('"', "x").ljust(len(inert[0]), "x"), script
-    )
+    script = PLACEHOLDER.sub("x", script)
+    # Quoted text becomes x's, and a comment # and x's, so that what is left is syntax.
+    masked = _INERT.sub(lambda inert: ("#" if inert[0][0] == "#" else "").ljust(len(inert[0]), "x"), script)
     last_line = masked.rpartition("\n")[2].strip()
     here_documents = re.findall(r"""<<-?\s*['"]?(\w+)""", script)
     appended = "Katib appends its metrics redirect to the script's last line"

@@ -1,0 +1,72 @@
+"""Lint against Katib's own webhook, by server-side dry runs."""
+
+import pytest
+from cluster_fixtures import open_sandbox
+from lint_cases import EXTRA, NORMALISED, REFUSED, VALID, WARNED, experiment
+
+from tuneline import Choice, Float, InputError, Int
+from tuneline.cluster.api import ClusterError
+from tuneline.cluster.resources import NAMESPACES
+from tuneline.records import Objective
+from tuneline.tuning.generate import generate
+from tuneline.tuning.render import as_experiment, render
+from tuneline.tuning.sources import shipped
+
+pytestmark = pytest.mark.live
+
+
+@pytest.fixture(scope="module")
+def admits(tmp_path_factory):
+    labels = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}
+    sandbox = open_sandbox(tmp_path_factory.mktemp("lint"), labels)
+
+    def admits(manifest):
+        try:
+            sandbox.admin.create(manifest, dry_run=True)
+        except ClusterError as error:
+            assert "katib.kubeflow.org" in str(error), "something other than Katib's webhooks refused it"
+            return False
+        return True
+
+    yield admits
+    sandbox.admin.delete(NAMESPACES, sandbox.namespace)
+
+
+@pytest.mark.parametrize("name", [*VALID, *WARNED])
+def test_both_accept(admits, name):
+    manifest = experiment(VALID[name] if name in VALID else WARNED[name][0])
+    assert admits(manifest)
+    assert admits(as_experiment(manifest).manifest)
+
+
+@pytest.mark.parametrize("name", [*REFUSED, *EXTRA])
+def test_lint_refuses_what_the_webhook_does_and_its_extra_checks(admits, name):
+    manifest = experiment((REFUSED | EXTRA)[name][0])
+    with pytest.raises(InputError):
+        as_experiment(manifest)
+    assert admits(manifest) == (name in EXTRA)
+
+
+@pytest.mark.parametrize("name", NORMALISED)
+def test_normalising_satisfies_the_webhook(admits, name):
+    manifest = experiment(NORMALISED[name])
+    assert not admits(manifest)
+    assert admits(as_experiment(manifest).manifest)
+
+
+# pbt needs a volume and an entry in katib-config, which a small installation lacks.
+@pytest.mark.parametrize(
+    "name", [each.name for each in shipped() if each.kind != "trial" and each.name != "pbt"]
+)
+def test_shipped_experiments_are_admitted(admits, name):
+    assert admits(render(name).manifest)
+
+
+def test_a_generated_experiment_is_admitted(admits):
+    space = {
+        "--lr": Float(1e-5, 1, log=True),
+        "größe": Int(1, 9, step=2),
+        "net": Choice([[1, 2], 'a "b"', None]),
+    }
+    objective = Objective(name="loss", direction="minimize")
+    assert admits(generate("made", space, objective, max_trials=2, seed=1, early_stopping=True).manifest)
