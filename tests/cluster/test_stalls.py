@@ -1,5 +1,7 @@
 """A pod that cannot start says why, and what can be known beforehand is refused."""
 
+import socket
+
 import pod_tasks
 import pytest
 from cluster_fixtures import open_sandbox
@@ -39,15 +41,18 @@ def test_the_drivers_missing_service_account_is_named(kubernetes, nothing_left):
 
 
 def test_an_image_that_cannot_be_pulled_is_named(kubernetes, nothing_left):
-    job = bowl.options(image="registry.invalid/none:1").run_async(3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        image = f"127.0.0.1:{closed.getsockname()[1]}/none:1"
+        job = bowl.options(image=image).run_async(3)
 
-    assert "Cannot pull the image registry.invalid/none:1" in stalled(job, "ImagePull")
-    job.delete()
+        assert f"Cannot pull the image {image}" in stalled(job, "ImagePull")
+        job.delete()
 
 
 def test_an_image_without_tuneline_fails_with_a_plain_message(kubernetes, bare_image, nothing_left):
     with pytest.raises(
-        tuneline.TaskFailed, match="has no python3, and so no tuneline.*docker build"
+        tuneline.TaskFailed, match=r"has no python3, and so no tuneline.*docker build"
     ) as caught:
         bowl.options(image=bare_image)(3)
 

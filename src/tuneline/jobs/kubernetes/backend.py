@@ -17,6 +17,7 @@ from tuneline.jobs.kubernetes.states import States
 from tuneline.jobs.kubernetes.units import Units
 from tuneline.layout import RunFolder
 from tuneline.records import Assignment, Run, State
+from tuneline.runtime.calls import FRAMEWORK_PREFIXES
 from tuneline.text import redact
 
 _FIRST_UNIT = "u0"
@@ -37,6 +38,14 @@ class KubernetesBackend:
         settings = self._run.settings
         check_image(settings)
         notices = check_shared_store(settings) + task_placement(self._run).notices
+        if not self._run.work and not all(
+            name.startswith(FRAMEWORK_PREFIXES) for name in self._run.options.env
+        ):
+            raise InputError(
+                "On a cluster a hand-written trial runs its own pod spec, so env cannot reach it. Leave env "
+                "out, and set the variables in the trial template.",
+                reason="Unsupported",
+            )
         if spans_hosts(self._run):
             multihost.check(self._run, self._cluster)
         # A dry run finds a missing namespace or right, a bad quantity, and whatever a webhook objects to.
