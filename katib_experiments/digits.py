@@ -11,10 +11,12 @@ from pathlib import Path
 from tuneline.errors import import_extra
 
 os.environ.setdefault("KERAS_BACKEND", "jax")  # Keras reads it once, at import, and defaults to TensorFlow.
+jax = import_extra("jax", "train", "The digits trainer")
 keras = import_extra("keras", "train", "The digits trainer")
 
-from tuneline.katib_experiments.digits_data import PIXELS, load_split  # noqa: E402
+from tuneline.katib_experiments.digits_data import CLASSES, PIXELS, load_split  # noqa: E402
 from tuneline.runtime.callbacks import Checkpoint, ReportMetrics  # noqa: E402
+from tuneline.runtime.hosts_data import host_share  # noqa: E402
 
 __all__ = ["MODEL_FILE", "evaluate", "train"]
 
@@ -28,31 +30,32 @@ def train(
     activation: str = "relu",
     dropout: float = 0.1,
     batch_size: int = 32,
-    epochs: int = 30,
+    epochs: int = 20,
     seed: int = 0,
 ) -> None:
     """Fit on the train split, report `val_accuracy` and `val_loss` each epoch, and save `model.keras`."""
+    hosts = jax.process_count()
+    training, validation = load_split("train", data), load_split("validation", data)
+    if hosts > 1:
+        keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
+        training = host_share(*training, batch_size=batch_size)
+        validation = host_share(*validation, batch_size=jax.device_count())
+
     keras.utils.set_random_seed(seed)
-    layers = [
-        keras.layers.Dense(units, activation),
-        keras.layers.Dropout(dropout),
-        keras.layers.Dense(10, "softmax"),
-    ]
-    model = keras.Sequential([keras.Input((PIXELS,)), *layers])
-    model.compile(
-        keras.optimizers.Adam(learning_rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
-    )
-    validation = load_split("validation", data)
+    hidden = [keras.layers.Dense(units, activation), keras.layers.Dropout(dropout)]
+    model = keras.Sequential([keras.Input((PIXELS,)), *hidden, keras.layers.Dense(CLASSES, "softmax")])
+    loss = keras.losses.CategoricalCrossentropy(label_smoothing=0.1)
+    model.compile(keras.optimizers.Adam(learning_rate), loss, metrics=["accuracy"])
     model.fit(
-        *load_split("train", data),
+        *training,
         validation_data=validation,
         validation_batch_size=len(validation[1]),
-        batch_size=batch_size,
+        batch_size=batch_size // hosts,
         epochs=epochs,
         callbacks=[Checkpoint(), ReportMetrics()],
         verbose=0,
     )
-    if outputs := os.environ.get("TUNELINE_OUTPUT_DIR"):
+    if (outputs := os.environ.get("TUNELINE_OUTPUT_DIR")) and jax.process_index() == 0:
         model.save(Path(outputs, MODEL_FILE))
 
 

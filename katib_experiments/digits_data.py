@@ -10,7 +10,7 @@ from tuneline.errors import InputError, import_extra
 
 __all__ = ["load_split", "write_dataset"]
 
-PIXELS = 64
+PIXELS, CLASSES = 64, 10
 _HEADER = ",".join([*(f"pixel{index}" for index in range(PIXELS)), "label"])
 
 
@@ -21,8 +21,8 @@ def write_dataset(folder: Path) -> None:
         np.savetxt(Path(folder, f"{name}.csv"), rows, fmt="%d", delimiter=",", header=_HEADER, comments="")
 
 
-def load_split(name: str, folder: str | Path | None = None) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Images scaled to 0..1 and their labels, from `write_dataset`'s folder or from scikit-learn."""
+def load_split(name: str, folder: str | Path | None = None) -> tuple[NDArray[Any], ...]:
+    """Images scaled to 0..1 and one-hot labels, from `write_dataset`'s folder or from scikit-learn."""
     if folder is None:
         rows = _splits()[name]
     else:
@@ -34,7 +34,9 @@ def load_split(name: str, folder: str | Path | None = None) -> tuple[NDArray[Any
                 f"The digits trainer needs {path.name} with {PIXELS} pixels and a label a row: {error} "
                 "For other data, give a trainer of your own."
             ) from None
-    return rows[:, :PIXELS].astype("float32") / 16, rows[:, PIXELS].astype("int32")
+    return rows[:, :PIXELS].astype("float32") / 16, np.eye(CLASSES, dtype="float32")[
+        rows[:, PIXELS].astype(int)
+    ]
 
 
 def _splits() -> dict[str, NDArray[Any]]:

@@ -5,6 +5,14 @@ import os
 import time
 from pathlib import Path
 
+AWKWARD = {
+    "text": "a 'b' \"c\"\n$$ $(HOME) {{$.x}} {{workflow.name}} [[RunUUID]] python3 /kfp-workspace é",
+    "code": "007",
+    "n": 3,
+    "whole": 2.0,
+    "large": 2**53 + 1,
+    "nothing": None,
+}
 SEARCH = """\
 apiVersion: kubeflow.org/v1beta1
 kind: Experiment
@@ -48,3 +56,15 @@ def wait_for_release(gate):
 
 def fail(**_):
     raise RuntimeError("the loss exploded")
+
+
+def count_hosts():
+    if os.environ["TUNELINE_HOST_INDEX"] == "0":
+        Path(os.environ["TUNELINE_OUTPUT_DIR"], "hosts").write_text(os.environ["TUNELINE_HOST_COUNT"])
+
+
+def fail_once(marker):
+    if not Path(marker).exists():
+        Path(marker).touch()
+        raise OSError("a passing fault")
+    Path(os.environ["TUNELINE_OUTPUT_DIR"], "model.json").write_text("{}")

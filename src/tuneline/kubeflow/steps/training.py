@@ -8,6 +8,7 @@ from typing import Any
 from tuneline.errors import TaskFailed
 from tuneline.jobs.data import Data
 from tuneline.jobs.job import JobHandle
+from tuneline.jobs.packaging import check_places, is_function, split_command
 from tuneline.jobs.submit import submit
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import encode
@@ -26,6 +27,8 @@ def train(
     min_hosts: int,
 ) -> tuple[str]:
     values = overlay(json_object(params, "params"), json_object(overrides, "overrides"))
+    if not is_function(trainer):
+        check_places(split_command(trainer), values)
     size = {name: int(count) for name, count in {"hosts": hosts, "min_hosts": min_hosts}.items() if count}
     job = _run(trainer, values | data_argument(dataset), step.submission("train") | size)
     folder = Path(model.path)
