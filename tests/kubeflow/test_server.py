@@ -123,6 +123,7 @@ def test_a_run_that_does_not_succeed_says_how_it_ended(kfp, story, state, said):
     with pytest.raises(kubeflow.PipelineFailed, match=said) as failure:
         kubeflow.run_pipeline(echo, HELLO)
     assert failure.value.status.state == state
+    assert {step.state for step in failure.value.status.steps} <= {state}
 
 
 def test_ctrl_c_terminates_the_run_and_wait_then_exits_1(kfp):

@@ -1,8 +1,12 @@
 """Pipelines of plain KFP steps, cheap enough to run many times."""
 
+import os
+
 from kfp import dsl
 
-step = dsl.component(base_image="python:3.12", install_kfp_package=False)
+step = dsl.component(
+    base_image=os.environ.get("TUNELINE_TEST_IMAGE", "python:3.12"), install_kfp_package=False
+)
 
 
 @step
@@ -41,3 +45,15 @@ def visit(folder: str) -> None:
 @dsl.pipeline(name="visitor")
 def visitor(folder: str) -> None:
     visit(folder=folder)
+
+
+@step
+def rest(seconds: int) -> None:
+    import time
+
+    time.sleep(seconds)
+
+
+@dsl.pipeline(name="resting")
+def resting(seconds: int) -> None:
+    rest(seconds=seconds).set_caching_options(False)

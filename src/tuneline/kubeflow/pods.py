@@ -15,6 +15,10 @@ from tuneline.settings import Settings
 from tuneline.text import redact
 
 _LOOK_SECONDS = 15
+# What KFP's launcher and Argo add to a step's log, but for errors that are their own.
+_CHATTER = re.compile(
+    r'^[IW][0-9]{4} [0-9:.]+ |^time="?[0-9]{4}-|^(Error|[EF][0-9]{4} .*): exit status [0-9]+$'
+)
 
 
 class RunPods:
@@ -56,7 +60,6 @@ class RunPods:
             return ""
         pod: Object = max(failed, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))
         lines = plain(self._cluster.logs(name_of(pod), "main", tail=40).encode()).splitlines()
-        # The launcher and Argo add their own lines, in klog's and logrus's forms.
-        own = [line[:300] for line in lines if not re.match(r'[IW][0-9]{4} [0-9:.]+ |time="?[0-9]{4}-', line)]
+        own = [line[:300] for line in lines if not _CHATTER.search(line)]
         look = f"kubectl -n {self._cluster.namespace} logs {name_of(pod)}"
         return redact("".join(f"\n  {line}" for line in own[-12:]) + f"\nIts whole log: {look}")

@@ -79,6 +79,11 @@ def read_run(run: Json, server: Server, *, cancelled: bool = False) -> PipelineS
         reason, message = "StepFailed", f"{cause} {run.get('error', {}).get('message', '')}".strip()
     elif history[-1] == "CANCELING":
         reason, message = "Cancelling", "The run is being terminated."
+    for step in steps:
+        if state.final and step.state is State.PENDING:
+            step.state = State.SKIPPED
+        elif state is State.CANCELLED and step.state in (State.RUNNING, State.FAILED):
+            step.state = State.CANCELLED
     return PipelineStatus(
         id=run["run_id"],
         pipeline=spec.get("pipelineInfo", {}).get("name") or run["display_name"],
