@@ -6,6 +6,7 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.records import Run
+from tuneline.tuning.collector import metrics_file
 from tuneline.tuning.experiment import Experiment
 
 ALGORITHMS = (
@@ -41,19 +42,6 @@ def adapt(run: Run, experiment: Experiment) -> list[str]:
             f"Trials run one at a time, since all write to {path}. Pass that path as an argument to lift this."
         ]
     return []
-
-
-def metrics_file(experiment: Experiment) -> str | None:
-    if experiment.collector_kind != "File":
-        return None
-    return str(
-        collector_source(experiment).get("fileSystemPath", {}).get("path") or "/var/log/katib/metrics.log"
-    )
-
-
-def collector_source(experiment: Experiment) -> dict[str, Any]:
-    source: dict[str, Any] = experiment.spec.get("metricsCollectorSpec", {}).get("source", {})
-    return source
 
 
 def _search_faults(run: Run, experiment: Experiment) -> Iterator[str]:

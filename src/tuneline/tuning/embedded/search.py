@@ -7,8 +7,8 @@ from tuneline.jobs.sources import Verdict
 from tuneline.params import Choice
 from tuneline.records import Attempt, Collector, Run, RunStatus, State, StopRule, Task, TaskInput, TaskStatus
 from tuneline.runtime.launcher import primary_container
+from tuneline.tuning.collector import katib_collector
 from tuneline.tuning.embedded.axes import value_at
-from tuneline.tuning.embedded.checks import collector_source, metrics_file
 from tuneline.tuning.embedded.suggesters import Point, open_suggester
 from tuneline.tuning.experiment import Experiment, shell_argv
 from tuneline.tuning.verdict import conclude, judge, reached_goal
@@ -19,7 +19,7 @@ class Search:
         self.verdict: Verdict | None = None
         self._run, self._experiment = run, Experiment(run.experiment or {})
         self._suggester = open_suggester(self._experiment)
-        self._collector = Collector() if run.work else _katib_collector(self._experiment)
+        self._collector = Collector() if run.work else katib_collector(self._experiment)
         self._count = self._failures = 0
         self._ending: Verdict | None = None
         self._early_averages: list[float] = []
@@ -122,14 +122,3 @@ class Search:
         container = primary_container(task)
         if "command" in container:
             container["command"] = shell_argv(container["command"], container.pop("args", []))
-
-
-def _katib_collector(experiment: Experiment) -> Collector:
-    source = collector_source(experiment)
-    return Collector(
-        katib=True,
-        names=list(experiment.strategies),
-        filters=source.get("filter", {}).get("metricsFormat", []),
-        path=metrics_file(experiment),
-        json_lines=source.get("fileSystemPath", {}).get("format") == "JSON",
-    )

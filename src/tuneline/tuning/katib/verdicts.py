@@ -1,0 +1,40 @@
+"""Why a search on Katib ends. The reasons are those of the embedded engine."""
+
+from collections.abc import Sequence
+
+from tuneline.cluster.resources import Object
+from tuneline.jobs.sources import Verdict
+from tuneline.records import State, TaskStatus
+from tuneline.tuning.experiment import Experiment
+from tuneline.tuning.katib.diagnosis import suggestion_failure
+from tuneline.tuning.verdict import reached_goal
+
+BUDGET_SPENT = Verdict(State.SUCCEEDED, "MaxTrialsReached", "Every trial of the budget has run.")
+OUT_OF_TIME = Verdict(State.SUCCEEDED, "MaxDurationReached", "The search reached its max_duration.")
+CANCELLED = Verdict(State.CANCELLED, "Cancelled", "It was cancelled.")
+DELETED = Verdict(State.CANCELLED, "Deleted", "Its Experiment was deleted.")
+LAPSED = Verdict(State.CANCELLED, "LeaseLapsed", "The step that started it stopped renewing its lease.")
+
+
+def katibs_verdict(
+    end: Object, suggestion: Object | None, trials: Sequence[TaskStatus], experiment: Experiment
+) -> Verdict:
+    """`end` is the Experiment's last condition, and `experiment` is as the user wrote it."""
+    if end["reason"] == "ExperimentGoalReached":
+        if winner := next((trial for trial in trials if reached_goal(trial, experiment)), None):
+            return Verdict(State.SUCCEEDED, "GoalReached", f"{winner.name} reached the goal.")
+        message = "Katib ended the search for its goal, on a value that does not count. No trial reached it."
+        return Verdict(State.SUCCEEDED, "FalseGoal", message)
+    if end["type"] == "Succeeded":
+        return BUDGET_SPENT
+    if end["message"] == "Suggestion has failed":
+        fallback = "The algorithm refuses its settings. tuneline lint checks them offline."
+        return Verdict(State.FAILED, "SuggestionFailed", suggestion_failure(suggestion) or fallback)
+    failures = [trial for trial in trials if trial.state is State.FAILED]
+    if experiment.max_failed_trials is not None:
+        message = f"{len(failures)} failed, which is all that maxFailedTrialCount allows."
+    elif sum(trial.state.final for trial in trials) == experiment.max_trials:
+        return BUDGET_SPENT  # The budget of failures was tuneline's, and it cut nothing short.
+    else:
+        message = f"{len(failures)} trials failed. To allow more, set maxFailedTrialCount."
+    return Verdict(State.FAILED, "TooManyFailures", message)
