@@ -128,7 +128,6 @@ VALID = {
     "pytorch job": other_kind("kubeflow.org/v1", "PyTorchJob"),
     "any kind with conditions": other_kind("example.org/v1", "Workflow") | CONDITIONS,
     "script": script("cd /app  # it's there\necho 'a; b' && train ARGS"),
-    "option named -c": command("python3", "train.py", "-c", "'a b'", LR, ACT),
     "script in braces": script("{ echo loss=1; train ARGS; }"),
     "quoted argument": command("train", "--note='a b'", "$(HOME)/x", LR, ACT, "&&", "true"),
 }
@@ -259,6 +258,8 @@ WARNED = {
     "ignored distribution": (algorithm("sobol") | {f"{SPACE}.distribution": "logUniform"}, "ignores"),
     "ignored setting": (algorithm("sobol", seed="1"), "has no setting 'seed'"),
     "argument with a space": (command("train", "--note=a b", LR, ACT), "is split"),
+    "a trainer's own -c": (command("python3", "train.py", "-c", "a b", LR, ACT), "is split"),
+    "pasted dash": (command("train", "\u2014fast", LR, ACT), "as pasted text may"),
     "json argument": (command("train", '--config={"a":1}', LR, ACT), "loses its quotes"),
     "empty argument": (command("train", "", LR, ACT), "disappears"),
     "value with a space": ({"spec.parameters.1.feasibleSpace.list": ["leaky relu"]}, "Pass it in env"),

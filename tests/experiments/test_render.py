@@ -152,6 +152,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
         (SAMPLE.replace("NOTE", "!!python/name:os.getcwd"), "is not supported"),
         (SAMPLE + "kind: Job\n", ":35: error: kind is already set on line 2"),
         ("a: &a [*a]", "no finished anchor"),
+        (SAMPLE.replace("  name: sample\n", ""), ":3: error: metadata.name: is required"),
+        (f"```yaml\n{SAMPLE}```", "Remove Markdown's"),
         ("", "holds no Experiment"),
         ("just words", "not an Experiment"),
         (BOMB, "too large"),
@@ -216,6 +218,13 @@ def test_a_list_arrives_entry_by_entry(entries):
     for expression in ("{{ v }}", "{{ v | tojson }}", "[{{ v | join(', ') }}]"):
         source = SAMPLE.replace("list: [no", f"list: {expression}  # [no")
         assert render(source, v=entries).spec["parameters"][1]["feasibleSpace"]["list"] == entries
+
+
+def test_a_value_left_empty_takes_its_default_and_is_never_printed():
+    values = load_values(file=write("v:\n", "values.yaml"))
+    assert note("{{ v | default('a') }}", **values) == "a"
+    with pytest.raises(InputError, match="j2:6: a variable in this text is empty"):
+        note("x{{ v }}", **values)
 
 
 def test_missing_and_unused_variables_are_all_named():

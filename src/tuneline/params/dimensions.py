@@ -32,7 +32,7 @@ class _Range:
             value = getattr(self, name)
             if value is None and name == "step" and kind is float:
                 continue
-            if isinstance(value, bool) or not isinstance(value, Real) or not -math.inf < value < math.inf:
+            if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
                 raise InputError(f"{self}: {name} must be a finite number.")
             if kind is int and not isinstance(value, Integral) and not float(value).is_integer():
                 raise InputError(f"{self}: {name} must be a whole number. Use Float for fractions.")

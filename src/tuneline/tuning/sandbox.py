@@ -14,8 +14,9 @@ from typing import Any
 
 import jinja2
 from jinja2 import filters, meta, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context, Macro
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from tuneline.errors import InputError, did_you_mean
@@ -106,6 +107,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.filters.update(
             _counted=self._counted,
             _bounded=_bounded,
+            default=_default,
+            d=_default,
             indent=_indent,
             join=self._join,
             tojson=lambda value, indent=None: _Json(json.dumps(plain(value), indent=indent)),
@@ -130,6 +133,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return json.loads(value) if isinstance(value, _Json) else value
         if self._prefix not in scalar:
             return scalar
+        if any(self._values[int(number)] is None for number in self._tokens.findall(scalar)):
+            raise InputError('a variable in this text is empty. Give it a value; empty text is written "".')
         return self._tokens.sub(lambda token: as_text(self._values[int(token[1])]), scalar)
 
     def _token(self, value: Any) -> str:
@@ -168,8 +173,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self._step()
             yield entry
 
-    def compile(self, source: Any, name: str | None = None, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        tree = _Instrument(mark_lines=name is None).visit(self.parse(source, name))
+    def compile(self, source: Any, name: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        tree: Any = _Instrument(mark_lines=name is None).visit(self.parse(source, name))
         tree.set_environment(self)
         # In an included template, a name such as `_search` comes from the one that includes it.
         self.variables |= {v for v in meta.find_undeclared_variables(tree) if name is None or v[0] != "_"}
@@ -177,7 +182,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self.first_use = {use.name: use.lineno for use in reversed(list(tree.find_all(nodes.Name)))}
         return super().compile(tree, name, *args, **kwargs)
 
-    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._step()
         result = _bounded(super().call(context, callee, *args, **kwargs))
         return _Fragment(result) if isinstance(callee, Macro) else result
@@ -225,6 +230,11 @@ def _bounded(value: Any) -> Any:
     if isinstance(value, str | list | tuple) and len(value) > MAX_FILE_BYTES:
         raise OverflowError(_TOO_LARGE)
     return value
+
+
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    """As Jinja's, but a key left empty in a values file gets the default too."""
+    return default_value if value is None else filters.do_default(value, default_value, boolean)
 
 
 def _indent(value: Any, *args: Any, **kwargs: Any) -> Any:

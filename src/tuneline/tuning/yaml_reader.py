@@ -90,6 +90,8 @@ def read_documents(
         hint = "Check the indentation, and quote text that holds ': ' or starts with a symbol."
         if re.match(r" *\t", shown):
             hint = "Indent with spaces, not tabs."
+        elif shown.startswith("```"):
+            hint = "Remove Markdown's ``` lines."
         elif "{{" in shown:
             hint = "To have {{ }} filled in, end the file's name in .j2; to keep it, quote the value."
         elif error.context_mark and error.context_mark.line + 1 < line:
@@ -162,7 +164,10 @@ class _Reader:
         self.grow(1, len(getattr(event, "value", "")), len(path))
         if isinstance(event, yaml.ScalarEvent):
             bare = tag not in ("!", "str") and (tag or not event.style)
-            value = self.fill(Bare(event.value) if bare else event.value)
+            try:
+                value = self.fill(Bare(event.value) if bare else event.value)
+            except InputError as error:
+                raise self.fault(str(error)) from None
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.node(child, (*path, index)) for index, child in enumerate(self.children())]
         else:

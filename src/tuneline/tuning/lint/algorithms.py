@@ -217,7 +217,7 @@ def _check_hyperband(report: Report, parameters: list[dict[str, Any]]) -> None:
     elif report.spec.get("maxTrialCount", math.inf) > (most := parallel + (first_rung > 1)):
         report.warn(
             ("spec", "maxTrialCount"),
-            f"Katib's hyperband stalls after its first rung, having promoted one trial at most. Lower this to "
-            f"{most}, or use the embedded engine.",
+            "Katib's hyperband stalls after its first rung, having promoted one trial at most. "
+            f"Lower this to {most}, or use the embedded engine.",
             katib_only=True,
         )

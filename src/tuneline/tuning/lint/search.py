@@ -26,11 +26,9 @@ def check_search(report: Report) -> None:
 def _check_metadata(report: Report, metadata: dict[str, Any]) -> None:
     key = "generateName" if "generateName" in metadata and "name" not in metadata else "name"
     name = metadata.get(key, "") + ("xxxxx" if key == "generateName" else "")
-    if not name:
-        report.error(("metadata", key), "is required. Add it.")
-    elif len(name) > MAX_NAME:
+    if len(name) > MAX_NAME:
         report.error(("metadata", key), f"makes a name of {len(name)} characters. Shorten it to {MAX_NAME}.")
-    elif not (DNS_LABEL.fullmatch(name) and name[0].isalpha()):
+    elif name and not (DNS_LABEL.fullmatch(name) and name[0].isalpha()):
         report.error(
             ("metadata", key),
             f"{shown(metadata[key])} cannot name an Experiment. Use lower-case letters, digits and '-', "

@@ -51,7 +51,10 @@ def normalise(document: Document) -> Report:
 
     stated = {key: entry for key, entry in value.items() if not _is_left_out(report, key)}
     report.manifest = _Shaper(report).struct(stated, "Experiment", ())
-    _drop_server_fields(report.manifest.get("metadata", {}))
+    if (metadata := report.manifest.get("metadata")) is not None:
+        _drop_server_fields(metadata)
+        if "name" not in metadata and "generateName" not in metadata:
+            report.error(("metadata", "name"), "is required. Add it.")
     if 0 < report.spec.get("maxTrialCount", 0) < DEFAULT_PARALLEL_TRIALS:
         report.spec.setdefault("parallelTrialCount", report.spec["maxTrialCount"])
     for parameter in report.spec.get("parameters", []):
@@ -183,7 +186,7 @@ class _Shaper:
         with contextlib.suppress(ValueError):
             return _scalar(value, kind)
         if "|" in kind:
-            fix = did_you_mean(str(value), kind.split("|")) or " Use one of those."
+            fix = did_you_mean(str(value), kind.split("|")) or " Change it."
         elif "${trialParameters." in str(value) and kind != "text":
             fix = " Katib checks a Job before it fills placeholders in, so they fit only text fields."
         else:

@@ -14,6 +14,7 @@ _SPECIAL = re.compile(r"""[\s;&|<>()`'"\\$*?]|^#|^$""")
 _OPERATOR = re.compile(r"&&|\|\|?|;|[12]?>>?(&[12])?|<")
 _UNFILLED = re.compile(r"(-[\w-]+=)?(\{[A-Za-z_]\w*\})")
 _BEFORE_CODE = re.compile(r"(\S*/)?((ba|da|a|z)?sh|python[\d.]*)( -\S+| pipefail)* -\w*c")
+_PASTED = re.compile(r"[\xa0\u201c\u201d]|(?<!\S)[\u2013\u2014](?=\w)")
 _REWRITE = "Katib joins the command's words, unquoted, for sh -c"
 
 
@@ -32,6 +33,9 @@ def check_command(
         report.warn(path, "has no command, so Katib must ask the image's registry for it. Set command.")
     if not placed:
         return
+    for where, word in placed:
+        if pasted := _PASTED.search(word):
+            report.warn(where, f"has {pasted[0]!a}, as pasted text may. Type a plain space, quote or '-'.")
     words = [word for _, word in placed]
     script = shell_argv(words)[2]
     if script == " ".join(words):

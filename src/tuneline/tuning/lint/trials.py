@@ -47,7 +47,7 @@ def _check_references(
     listed: dict[str, list[str]] = {}
     references = set()
     for index, parameter in enumerate(trial_parameters):
-        path = (*_TEMPLATE, "trialParameters", index)
+        path: Path = (*_TEMPLATE, "trialParameters", index)
         name, reference = parameter.get("name", ""), parameter.get("reference", "")
         if "{" in name or "}" in name or name in listed:
             report.error((*path, "name"), f"{shown(name)} is used twice, or has a brace. Rename it.")
