@@ -89,7 +89,8 @@ def claim(kubernetes, tmp_path):
     folder.mkdir()
     both = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     volume = both | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder), "type": "Directory"}}
-    wanted = both | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
+    volume["claimRef"] = {"namespace": kubernetes.namespace, "name": name}  # Binds without a periodic sync.
+    wanted = both | {"resources": {"requests": {"storage": "1Gi"}}}
     kinds = {"PersistentVolume": volume, "PersistentVolumeClaim": wanted}
     made = [
         kubernetes.admin.create({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec})

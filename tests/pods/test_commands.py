@@ -66,7 +66,8 @@ def test_the_role_shrinks_to_what_is_used():
 
 
 def test_init_changes_only_what_it_is_given():
-    text = '# Ours.\n[profiles.gke]\nimage = "old:1"  # Nightly.\nqueue = "team"\n\n[profiles.mine]\nstore = "here"\n'
+    text = '# Ours.\n[profiles.gke]\nimage = "old:1"  # Nightly.\nqueue = "team"\n'
+    text += '\n[profiles.mine]\nstore = "here"\n'
     Path("tuneline.toml").write_text(text.replace("\n", "\r\n"), encoding="utf-16")
 
     invoke("init", "--profile", "gke", "--image", "new:2", "--default")
