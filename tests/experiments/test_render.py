@@ -122,7 +122,9 @@ def test_what_kubectl_get_prints_can_be_submitted_again():
 
 def test_in_a_trial_of_unknown_kind_values_mean_what_they_do_to_kubectl():
     trial = "kind: TFJob\n      odd: [no, 010, 1e3, 2024-01-01]\n      env: [{name: A, value: 3.10}]"
-    spec = render(SAMPLE.replace("kind: Job", trial)).spec["trialTemplate"]["trialSpec"]
+    text = SAMPLE.replace("kind: Job", trial)
+    assert as_experiment(read_documents(text, "")[0].value) == render(text)
+    spec = render(text).spec["trialTemplate"]["trialSpec"]
     assert (spec["odd"], spec["env"]) == ([False, 8, 1000.0, "2024-01-01"], [{"name": "A", "value": "3.10"}])
 
 

@@ -103,6 +103,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A Python object as JSON values. Both of Katib's SDKs' models become what they would send."""
     if depth > MAX_DEPTH:
         raise InputError(f"A value is nested more than {MAX_DEPTH} deep, or holds itself. Flatten it.")
+    if isinstance(value, Bare):  # Only the field that it is in can tell what it means.
+        return value
     if isinstance(value, Spelled):
         number = json.loads(json.dumps(value))
         return number if repr(number) == value.spelling else value.spelling
