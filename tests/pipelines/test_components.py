@@ -56,7 +56,7 @@ def waiting(tmp_path):
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         clients.append(client)
-        eventually(lambda: list(gate.glob("*.pid")))
+        eventually(lambda: list(gate.glob("*.pid")) or client.poll() is not None)
         family = psutil.Process(client.pid).children(recursive=True)
         step = next(each for each in family if each.cmdline()[1:3] == ["-m", "kfp.dsl.executor_main"])
         return client, step, gate

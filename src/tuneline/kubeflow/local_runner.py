@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from tuneline.errors import import_extra
+
+_CONDITION_FAULT = re.compile(r"Condition evaluation failed: (.*)")
 
 
 def main(folder: Path) -> None:
@@ -27,6 +30,8 @@ def main(folder: Path) -> None:
     local.init(runner=local.SubprocessRunner(use_venv=False), pipeline_root=str(folder))
     spec = load_component_from_file(str(folder / "pipeline.yaml")).pipeline_spec
     outputs = run_local_pipeline(spec, json.loads((folder / "parameters.json").read_text()))
+    if faults := _CONDITION_FAULT.findall((folder / "kfp.log").read_text(errors="replace")):
+        sys.exit(f"kfp.local skipped a branch whose condition it could not decide: {faults[0]}")
     plain = {name: _plain(name, value) for name, value in outputs.items()}
     (folder / "outputs.json").write_text(json.dumps(plain))
 

@@ -13,6 +13,7 @@ from tuneline.kubeflow.experiments import read_experiment
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import decode, encode
 from tuneline.records import State
+from tuneline.reports.html import write_report
 from tuneline.settings import load_settings
 from tuneline.tuning.api import tune_async
 from tuneline.tuning.controller import KatibController
@@ -106,11 +107,6 @@ def _follow(handle: Handle, timeout: str | None, report: Artifact) -> Any:
     # A browser goes by the name. Locally, KFP reads the new URI back; on a cluster, it uploads to it.
     report.uri += ".html"
     Path(report.path).parent.mkdir(parents=True, exist_ok=True)
-    try:  # TEMP
-        from tuneline.reports.html import write_report
-    except ImportError:
-        Path(report.path).write_text("")
-        return outcome
     write_report(handle, Path(report.path))
     return outcome
 
