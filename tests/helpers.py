@@ -4,9 +4,13 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
+
+from tuneline.jobs.processes import marked
 
 REPO = Path(__file__).resolve().parent.parent
 TUNELINE = [sys.executable, "-m", "tuneline"]
@@ -39,3 +43,22 @@ def shared(name):
     if not folder.exists():
         pytest.skip(f"../shared/{name} is not beside this clone")
     return folder
+
+
+def processes_of(run_id):
+    """The live processes of a local run: its driver, its runners and all that they started."""
+    return [process for process, _ in marked(f"{run_id}-")]
+
+
+def role_of(process):
+    """`driver`, `runner`, `child`, or None for the user's own processes and those that have gone."""
+    with suppress(psutil.Error):
+        modules = [word for word in process.cmdline() if word.startswith("tuneline.")]
+        return modules[0].rpartition(".")[2] if modules else None
+
+
+def kill(run_id, *roles):
+    for process in processes_of(run_id):
+        if role_of(process) in roles:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()

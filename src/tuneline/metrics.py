@@ -1,5 +1,6 @@
 """Reads `name=value` metrics from a stream of bytes, in bounded memory."""
 
+import itertools
 import json
 import math
 import re
@@ -9,6 +10,7 @@ from tuneline.records import Collector, Objective, Series, StopRule
 
 MAX_NAMES = 100
 MAX_LINE = 1 << 16  # A longer line is read in pieces, cut between words.
+_FILTER_REACH = 1000
 _MAX_POINTS = 512
 _EXACT_STEPS = 100  # Early stopping averages the first reports, so thinning spares them.
 
@@ -102,11 +104,22 @@ class MetricReader:
                 yield from _json_pairs(line)
         elif self._filters:
             for line in plain(data).split("\n"):
-                if any(name in line for name in self._collector.names or [""]):
-                    for pattern in self._filters:
-                        yield from (((m[1] or "").strip(), m[2] or "") for m in pattern.finditer(line))
+                for piece, pattern in itertools.product(_near(line, self._collector.names), self._filters):
+                    yield from (((m[1] or "").strip(), m[2] or "") for m in pattern.finditer(piece))
         elif b"=" in data:
             yield from (_KATIB if self._collector.katib else _WIDE).findall(plain(data))
+
+
+def _near(line: str, names: list[str]) -> Iterator[str]:
+    """The parts of a line around these names. A filter may take quadratic time on all of a long one."""
+    found = [match.start() for match in re.finditer("|".join(map(re.escape, names)), line)]
+    start = end = 0
+    for position in found:
+        if position - _FILTER_REACH > end:
+            yield line[start:end]
+            start = position - _FILTER_REACH
+        end = position + _FILTER_REACH
+    yield line[start:end]
 
 
 def _json_pairs(line: str) -> Iterator[tuple[str, str]]:

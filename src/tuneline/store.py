@@ -190,7 +190,7 @@ def _patiently(method: Callable[P, R]) -> Callable[P, R]:
 
 
 class PatientStore(Store):
-    """For drivers and runners, which have work to lose and no one to tell: it sits out a full disk or an outage."""
+    """Sits out a full disk or an outage, for drivers and runners, which have work to lose."""
 
     get = _patiently(Store.get)
     exists = _patiently(Store.exists)
@@ -212,6 +212,10 @@ class PatientStore(Store):
 
 
 def _bucket(url: str, endpoint: str | None, region: str | None) -> Any:
+    import ssl
+
+    import certifi
+
     scheme = url.partition("://")[0]
     if scheme not in _SCHEMES:
         raise InputError(f"{url} cannot be a store. Give a folder, or an s3://, gs:// or az:// URL.")
@@ -225,6 +229,8 @@ def _bucket(url: str, endpoint: str | None, region: str | None) -> Any:
         "timeout": "1h",
         "read_timeout": "60s",
     }
+    if not ssl.get_default_verify_paths().cafile:  # A slim image has no certificates, and obstore needs some.
+        config["client_options"]["root_certificate"] = Path(certifi.where()).read_bytes()
     if region and scheme == "s3":
         config["region"] = region
     return from_url(url, **config)

@@ -4,8 +4,6 @@ An assignment is stored before its unit hears of it, and a result is created onl
 killed at any point, and the next one neither loses a task nor repeats a finished one.
 """
 
-import os
-import signal
 import sys
 import time
 from dataclasses import dataclass, field
@@ -211,8 +209,6 @@ class Driver:
 
 
 def main() -> int:
-    # As a pod's first process it would otherwise ignore an eviction. Its units go on for the next driver.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
     try:
         folder = RunFolder(PatientStore.from_env(), sys.argv[1])
         run, summary = folder.run(), folder.summary()

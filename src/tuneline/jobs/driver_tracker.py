@@ -1,4 +1,4 @@
-"""A client's view of a run that tuneline's own driver carries out: it reads the store, and revives the driver."""
+"""A client's view of a run that the driver carries out: it reads the store, and revives the driver."""
 
 import time
 from collections.abc import Generator, Iterator

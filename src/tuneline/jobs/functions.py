@@ -76,7 +76,7 @@ class Function(Generic[P, R]):
         name: str | None = None,
         **options: Any,
     ) -> BatchHandle:
-        """Start a call for each input: a dict is keyword arguments, a tuple positional ones, anything else one.
+        """Start a call for each input: a dict is keyword arguments, a tuple positional, anything else one.
 
         After a failure, `fail_fast` starts nothing new. With `canary`, the rest wait for task 0 to succeed.
         """
@@ -122,9 +122,8 @@ class Function(Generic[P, R]):
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise InputError(
-                    f"Input {index} does not fit {getattr(self, '__name__', 'the function')}{signature}: {error}."
-                ) from None
+                name = getattr(self, "__name__", "the function")
+                raise InputError(f"Input {index} does not fit {name}{signature}: {error}.") from None
 
 
 def _arguments(entry: Any) -> Arguments:

@@ -72,7 +72,7 @@ class Handle:
             raise NotFound(f"{self.id} has no task {task!r}. See its tasks with: tuneline status {self.id}")
 
     def cancel(self) -> RunStatus:
-        """Stop the work, keep what has finished, and return once nothing runs. A finished run is left alone."""
+        """Stop the work, keep what has finished, and return once nothing runs. A finished run stays so."""
         self.tracker.cancel()
         return self.follow(_CANCEL_TIMEOUT, None)
 

@@ -64,7 +64,7 @@ def task_value(folder: RunFolder, task: TaskStatus) -> Any:
 
 
 def task_error(folder: RunFolder, task: TaskStatus) -> BaseException:
-    """The task's own exception with its traceback as a note, or else a `TaskFailed` that says what happened."""
+    """The task's own exception with its traceback as a note, or else a `TaskFailed` that explains."""
     where = f"task {task.name} of {folder.id}"
     error: BaseException = TaskFailed(
         f"{where.capitalize()} is {task.state}. {task.message}", reason=task.reason

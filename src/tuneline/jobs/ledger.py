@@ -21,7 +21,7 @@ class Ledger:
         self._forgiven: dict[str, int] = {}
 
     def restore(self) -> tuple[dict[str, list[Task]], int]:
-        """Replay the store. Returns the tasks that have no result yet, by unit, and the next unit's number."""
+        """Replay the store. Returns the tasks with no result yet, by unit, and the next unit's number."""
         store = self._folder.store
         for key in store.list(self._folder.reopenings_prefix):
             self._forgiven |= (Reopening.read(store, key) or Reopening(attempts={})).attempts

@@ -31,7 +31,7 @@ _KEY_SIGNS = (b'"private_key": "-----BEGIN', b'"private_key":"-----BEGIN')
 
 
 def project_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that looks like a project; else the one that holds its package."""
+    """The nearest folder at or above `start` that looks like a project; else its package's parent."""
     while (start / "__init__.py").exists() and start != start.parent:
         start = start.parent
     for folder in (start, *start.parents):
@@ -137,7 +137,7 @@ def _within_limits(root: Path, paths: Iterable[Path]) -> list[Path]:
         return list(sizes)
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:5]
     raise InputError(
-        f"The code in {root} is over the limit of {MAX_BYTES >> 20} MiB and {MAX_FILES:,} files. Its largest:\n"
+        f"The code in {root} is over {MAX_BYTES >> 20} MiB or {MAX_FILES:,} files. Its largest:\n"
         + "".join(f"  {sizes[path] / 2**20:8.1f} MiB  {path.relative_to(root)}\n" for path in largest)
         + "Add what is not code to .gitignore and pass it as tuneline.Data(...), or narrow code_dir.",
         reason="SnapshotTooLarge",

@@ -1,1 +1,6 @@
-"""HTML and CSV reports."""
+"""HTML and CSV reports of an experiment or a batch."""
+
+from tuneline.reports.html import write_report
+from tuneline.reports.table import write_csv
+
+__all__ = ["write_csv", "write_report"]

@@ -81,29 +81,31 @@ def _call(call: Call, outcome: dict[str, Any]) -> None:
         function = load_target(function)
     after_import, imported = _framework_env(), list(sys.modules)
 
-    values = _values(call, function, fixed)
+    results = _results(call, function, fixed)
 
     if call.list_imports:
         # What a function imports after changing these variables must not be imported ahead of it.
         modules = list(sys.modules) if _framework_env() == after_import else imported
         outcome["imports"] = [name for name in modules if is_installed(sys.modules.get(name))]
         outcome["env"] = dict(after_import.items() - at_start.items())
-    outcome["metrics"] = [_returned_metrics(value, call.objective) for value in values]
-    for position, value in enumerate(values):
+    outcome["metrics"] = [_numbers(value, call.objective) for value, _ in results]
+    outcome["reports"] = [[_numbers(report, None) for report in reports] for _, reports in results]
+    for position, (value, _) in enumerate(results):
         _pickle(value, Path(call.scratch, f"value-{position}.pkl"))
 
 
-def _values(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[Any]:
+def _results(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[tuple[Any, list[Any]]]:
+    """Each task's value, and those of its reports that could not go through the log."""
     if call.arguments:
         args, kwargs = _unpickle(call.arguments, call.data)
-        return [function(*args, **kwargs)]
+        return [(function(*args, **kwargs), [])]
     if call.packed:
         from tuneline.runtime.packing import run_packed
 
         return run_packed(function, fixed, call.params)
     from tuneline.params import bind
 
-    return [function(**bind(fixed | call.params[0], function))]
+    return [(function(**bind(fixed | call.params[0], function)), [])]
 
 
 def is_installed(module: object) -> bool:
@@ -123,7 +125,7 @@ def _framework_env() -> dict[str, str]:
     }
 
 
-def _returned_metrics(value: Any, objective: str | None) -> dict[str, float]:
+def _numbers(value: Any, objective: str | None) -> dict[str, float]:
     named = value if isinstance(value, Mapping) else {objective: value}
     numbers = {name: as_number(entry) for name, entry in named.items() if isinstance(name, str)}
     return {name: number for name, number in numbers.items() if number is not None}

@@ -38,7 +38,8 @@ class Ending:
     grace: float = 5.0
     exit_code: int | None = None
     traceback: str | None = None
-    returned: list[dict[str, float]] = field(default_factory=list)
+    returned: list[dict[str, float]] = field(default_factory=list)  # For each task, as is `reports`.
+    reports: list[list[dict[str, float]]] = field(default_factory=list)
 
 
 class Execution:
@@ -148,7 +149,7 @@ class Execution:
                 started=self._started,
                 finished=time.time(),
                 share=1 / len(self._tasks),
-                metrics=self._series(ending.returned[position] if ending.returned else {}),
+                metrics=self._series(ending, position),
                 log_tail=self.log.tail,
                 traceback=ending.traceback and redact(ending.traceback)[-20000:],
                 events=list(events),
@@ -237,7 +238,9 @@ class Execution:
         if "traceback" in outcome:
             return Ending(State.FAILED, "Exception", outcome["message"], traceback=outcome["traceback"])
         if code == 0 and (outcome or not is_function):
-            return Ending(State.SUCCEEDED, returned=outcome.get("metrics", []))
+            return Ending(
+                State.SUCCEEDED, returned=outcome.get("metrics", []), reports=outcome.get("reports", [])
+            )
         if code == -signal.SIGKILL:
             return Ending(State.FAILED, "Killed", "It was killed (SIGKILL), most often for lack of memory.")
         if code < 0:
@@ -247,9 +250,12 @@ class Execution:
             State.FAILED, "ExitCode", f"It exited with code {code}" + (f": {last}" if last else ".")
         )
 
-    def _series(self, returned: Mapping[str, float]) -> dict[str, Series]:
+    def _series(self, ending: Ending, position: int) -> dict[str, Series]:
         reader = MetricReader(self._tasks[0].collector, self.metrics.series, objective=self._run.objective)
-        for name, value in returned.items():
+        for report in ending.reports[position] if ending.reports else ():
+            for name, value in report.items():
+                reader.add(name, value)
+        for name, value in ending.returned[position].items() if ending.returned else ():
             reader.add(name, value, returned=True)
         return reader.series
 

@@ -3,11 +3,15 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tuneline.errors import InputError
 
 _NAME = re.compile(r"[^\W\d][\w./|-]{0,127}")
+_collected: ContextVar[list[dict[str, Any]] | None] = ContextVar("collected", default=None)
 
 
 def in_task() -> bool:
@@ -32,8 +36,22 @@ def check_metric_name(name: str) -> str:
     return name
 
 
+@contextmanager
+def collecting() -> Iterator[list[dict[str, Any]]]:
+    """Gather reports instead of printing them, since values that JAX is tracing are not numbers yet."""
+    reports: list[dict[str, Any]] = []
+    token = _collected.set(reports)
+    try:
+        yield reports
+    finally:
+        _collected.reset(token)
+
+
 def report(**metrics: Any) -> None:
     """Record one step's metrics, as in `report(val_loss=0.31, accuracy=0.9)`."""
+    if (collected := _collected.get()) is not None:
+        collected.append({check_metric_name(name): value for name, value in metrics.items()})
+        return
     pairs = []
     for name, value in metrics.items():
         if (number := as_number(value)) is None:

@@ -51,7 +51,7 @@ class Result:
         return download_outputs(self.folder, self._winner, target)
 
     def bind(self, target: Callable[..., Any]) -> Any:
-        """The parameters as a dataclass, or as a function's keyword arguments. Annotations decide the types."""
+        """The parameters as a dataclass, or as a function's keyword arguments. Annotations set the types."""
         return bind(self.params, target)
 
     def _repr_html_(self) -> str:

@@ -38,9 +38,7 @@ def adapt(run: Run, experiment: Experiment) -> list[str]:
     path = metrics_file(experiment)
     if path and json.dumps(path)[1:-1] not in json.dumps(container) and run.max_concurrent > 1:
         run.max_concurrent = 1
-        return [
-            f"Trials run one at a time, since all write to {path}. Pass that path as an argument to lift this."
-        ]
+        return [f"Trials run one at a time, since all write to {path}. Pass it as an argument to lift this."]
     return []
 
 

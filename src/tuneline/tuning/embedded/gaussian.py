@@ -1,4 +1,4 @@
-"""Bayesian optimisation with a Gaussian process. Optuna's own needs PyTorch, too heavy for a training image."""
+"""Bayesian optimisation with a Gaussian process. Optuna's own needs PyTorch, which is too heavy here."""
 
 from typing import Any
 

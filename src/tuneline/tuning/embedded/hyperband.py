@@ -1,4 +1,4 @@
-"""Hyperband with Katib's settings: `r_l` is the largest budget, and `resource_name` the parameter that gets it."""
+"""Hyperband with Katib's settings: `r_l` is the largest budget, and `resource_name` receives it."""
 
 import math
 import random
@@ -13,7 +13,7 @@ _REDRAWS = 100
 
 
 class Hyperband:
-    """Brackets run from the widest to the narrowest. A later one fills the slots that an earlier one leaves."""
+    """Brackets run from the widest to the narrowest. A later one fills the slots that are left."""
 
     def __init__(self, experiment: Experiment) -> None:
         settings = experiment.algorithm_settings

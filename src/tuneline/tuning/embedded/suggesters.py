@@ -69,7 +69,7 @@ class Untried:
 
     @staticmethod
     def _order(experiment: Experiment) -> Iterator[int]:
-        """In order if the budget covers the space. Otherwise shuffled, so that it is not spent in one corner."""
+        """In order if the budget covers the space. Else shuffled, so as not to spend it in one corner."""
         size = experiment.space_size or 0
         if experiment.algorithm == "grid" and (experiment.max_trials or size) >= size:
             yield from range(size)

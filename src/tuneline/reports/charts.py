@@ -1,0 +1,246 @@
+"""The report's charts, as Plotly figures. All are SVG, so they need no GPU in the browser."""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+from tuneline.jobs.progress import describe_values, task_values
+from tuneline.records import RunStatus, Series, State, TaskStatus
+from tuneline.reports.analysis import Axis, axis_of, scored, wants_log_scale
+
+Figure = dict[str, Any]
+
+BEST = "#e8590c"
+COLOURS = {
+    State.SUCCEEDED: "#3b6fd4",
+    State.EARLY_STOPPED: "#c99700",
+    State.FAILED: "#c92a2a",
+    State.RUNNING: "#2b9348",
+    State.CANCELLED: "#8a94a3",
+}
+_SHADES = ("#cfd8e6", "#a9bde0", "#7c9ddb", "#3b6fd4", "#173f91")  # From the worst fifth to the best.
+_GRID = "#edf0f4"
+
+
+def objective_over_time(status: RunStatus) -> Figure | None:
+    points = sorted(scored(status), key=lambda pair: pair[0].finished or 0)
+    if not points or not status.objective:
+        return None
+    clock = _Clock(status)
+    traces: list[Figure] = [
+        {
+            "name": _word(state),
+            "mode": "markers",
+            "x": [clock(task.finished) for task, _ in own],
+            "y": [value for _, value in own],
+            "text": [_hover(status, task) for task, _ in own],
+            "hoverinfo": "text+y",
+            "marker": {"color": COLOURS[state], "size": 8 if len(points) < 200 else 5, "opacity": 0.7},
+        }
+        for state in COLOURS
+        if (own := [pair for pair in points if pair[0].state is state])
+    ]
+    values = [value for _, value in points]
+    record = list(itertools.accumulate(values, min if status.objective.direction == "minimize" else max))
+    line = {"color": BEST, "shape": "hv", "width": 2}
+    times = [clock(task.finished) for task, _ in points]
+    traces.append(
+        {"name": "best so far", "mode": "lines", "x": times, "y": record, "line": line, "hoverinfo": "y"}
+    )
+    return _figure(traces, _axis(clock.unit, rangemode="tozero"), _value_axis(status.objective.name, values))
+
+
+def parallel_coordinates(status: RunStatus, axes: list[Axis]) -> Figure | None:
+    points = scored(status)
+    if not points or not axes or not status.objective:
+        return None
+    axes = [*axes, axis_of(status.objective.name, [value for _, value in points])]
+    worst_first = sorted(
+        range(len(points)), key=lambda row: points[row][1], reverse=status.objective.direction == "minimize"
+    )
+    best = next(row for row, (task, _) in enumerate(points) if task is status.best_task)
+
+    def lines(rows: list[int], colour: str, width: float) -> Figure:
+        x = [place for _ in rows for place in [*range(len(axes)), None]]
+        y = [place for row in rows for place in [*(round(axis.positions[row], 4) for axis in axes), None]]
+        return {
+            "mode": "lines",
+            "x": x,
+            "y": y,
+            "line": {"color": colour, "width": width},
+            "hoverinfo": "skip",
+        }
+
+    count, width = len(points), 1.3 if len(points) < 200 else 0.4
+    traces = [
+        lines(worst_first[count * fifth // 5 : count * (fifth + 1) // 5], shade, width)
+        for fifth, shade in enumerate(_SHADES)
+    ]
+    label = {
+        "showarrow": False,
+        "xanchor": "left",
+        "xshift": 3,
+        "bgcolor": "rgba(255,255,255,.85)",
+        "font": {"size": 11},
+    }
+    return _figure(
+        [*traces, lines([best], BEST, 3)],
+        {"tickvals": list(range(len(axes))), "ticktext": [_label(axis.name) for axis in axes], "side": "top"}
+        | {"gridcolor": "#5b6676", "zeroline": False, "range": [-0.15, len(axes) - 0.7], "automargin": True},
+        {"visible": False, "range": [-0.05, 1.05]},
+        showlegend=False,
+        margin={"l": 16, "r": 16, "t": 30, "b": 8},
+        annotations=[
+            label | {"x": x, "y": y, "text": _label(text)}
+            for x, axis in enumerate(axes)
+            for y, text in axis.ticks
+        ],
+    )
+
+
+def importance_bars(shares: Mapping[str, float]) -> Figure | None:
+    if not shares:
+        return None
+    bars = {"type": "bar", "orientation": "h", "x": list(shares.values()), "y": list(range(len(shares)))}
+    style = {
+        "marker": {"color": COLOURS[State.SUCCEEDED]},
+        "texttemplate": "%{x:.0%}",
+        "hoverinfo": "skip",
+        "width": 0.5,
+    }
+    names = {"tickvals": list(range(len(shares))), "ticktext": [f"{_label(name)}  " for name in shares]}
+    rows = {
+        "range": [max(len(shares), 3) - 0.5, -0.5],
+        "automargin": True,
+        "showgrid": False,
+        "zeroline": False,
+    }
+    return _figure(
+        [bars | style], _axis("share", tickformat=".0%", range=[0, 1]), names | rows, showlegend=False
+    )
+
+
+def learning_curves(status: RunStatus, metric: str, curves: list[tuple[TaskStatus, Series]]) -> Figure | None:
+    if not any(len(series.curve) > 1 for _, series in curves):
+        return None
+    traces: list[Figure] = []
+    named: set[str] = set()
+    for task, series in sorted(
+        curves, key=lambda pair: (pair[0] is status.best_task, pair[0].state is State.EARLY_STOPPED)
+    ):
+        best, stopped = task is status.best_task, task.state is State.EARLY_STOPPED
+        name = "best" if best else _word(task.state)
+        traces.append(
+            {
+                "name": name,
+                "legendgroup": name,
+                "showlegend": name not in named,
+                "mode": "lines+markers" if stopped else "lines",
+                "x": [step for step, _ in series.curve],
+                "y": [value for _, value in series.curve],
+                "hovertext": _hover(status, task),
+                "hoverinfo": "text+y",
+                "opacity": 1 if best else 0.7 if len(curves) < 50 else 0.35,
+                "line": {"color": BEST if best else COLOURS.get(task.state), "width": 3 if best else 1.2},
+                "marker": {"symbol": "x-thin", "size": [0] * (len(series.curve) - 1) + [8]}
+                | {"line": {"width": [0] * (len(series.curve) - 1) + [2], "color": "#8a6800"}},
+            }
+        )
+        named.add(name)
+    values = [value for _, series in curves for _, value in series.curve if value is not None]
+    short = max(series.curve[-1][0] for _, series in curves if series.curve) < 8
+    return _figure(traces, _axis("report", dtick=1 if short else None), _value_axis(metric, values))
+
+
+def timeline(status: RunStatus) -> Figure | None:
+    """A bar for each task, on the first lane that was free, so that the lanes show what ran at once."""
+    clock, busy = _Clock(status), list[tuple[float, int]]()
+    bars: dict[State, list[tuple[TaskStatus, int, float, float]]] = defaultdict(list)
+    for task in sorted((task for task in status.tasks if task.started), key=lambda task: task.started or 0):
+        start, end = clock(task.started), clock(task.finished)
+        lane = heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy) + 1
+        heapq.heappush(busy, (end, lane))
+        bars[task.state].append((task, lane, start, end))
+    if not busy:
+        return None
+    traces = [
+        {
+            "name": _word(state),
+            "type": "bar",
+            "orientation": "h",
+            "y": [lane for _, lane, _, _ in own],
+            "base": [start for _, _, start, _ in own],
+            "x": [end - start for _, _, start, end in own],
+            "hovertext": [_hover(status, task) for task, *_ in own],
+            "hoverinfo": "text",
+            "width": 0.7,
+            "marker": {
+                "color": COLOURS.get(state),
+                "line": {"color": "#fff", "width": int(len(status.tasks) < 200)},
+            },
+        }
+        for state, own in bars.items()
+    ]
+    lanes = _axis(
+        "slot", range=[max(len(busy), 3) + 0.5, 0.5], showgrid=False, dtick=1 + len(busy) // 12, tick0=1
+    )
+    return _figure(traces, _axis(clock.unit, rangemode="tozero"), lanes, barmode="overlay")
+
+
+class _Clock:
+    """Time since submission, in a unit that suits the run's length. None is the last moment known."""
+
+    def __init__(self, status: RunStatus) -> None:
+        self._start = status.created
+        self._last = max(
+            (task.finished or task.started or 0 for task in status.tasks), default=status.created
+        )
+        length = self._last - self._start
+        self._size, self.unit = (
+            (3600, "hours") if length > 3 * 3600 else (60, "minutes") if length > 180 else (1, "seconds")
+        )
+
+    def __call__(self, moment: float | None) -> float:
+        return round(((moment or self._last) - self._start) / self._size, 4)
+
+
+def _figure(traces: list[Figure], x: Figure, y: Figure, **more: Any) -> Figure:
+    layout = {
+        "xaxis": x,
+        "yaxis": y,
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": "#394251"},
+        "margin": {"l": 56, "r": 12, "t": 28, "b": 44},
+        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+        "showlegend": True,
+        "hovermode": "closest",
+    }
+    return {"data": traces, "layout": layout | more}
+
+
+def _axis(title: str, **more: Any) -> Figure:
+    return {
+        "title": {"text": _label(title)},
+        "gridcolor": _GRID,
+        "zeroline": False,
+        "automargin": True,
+    } | more
+
+
+def _value_axis(name: str, values: list[float]) -> Figure:
+    return _axis(name, type="log", dtick=1, exponentformat="e") if wants_log_scale(values) else _axis(name)
+
+
+def _label(text: str, most: int = 28) -> str:
+    """Plotly reads a few HTML tags in any text, so users' text is escaped for it too."""
+    return escape(text if len(text) <= most else f"{text[: most - 1]}…", quote=False)
+
+
+def _hover(status: RunStatus, task: TaskStatus) -> str:
+    return f"#{task.index} {_label(describe_values(task_values(status, task)), 120)}"
+
+
+def _word(state: State) -> str:
+    return state.lower().replace("_", " ")

@@ -1,0 +1,67 @@
+"""One HTML file that shows a run, with everything inside it."""
+
+import os
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tuneline.durations import spell
+from tuneline.errors import import_extra
+from tuneline.jobs.handles import Handle
+from tuneline.jobs.progress import describe_counts, describe_values
+from tuneline.layout import RunFolder
+from tuneline.records import RunStatus, Series, TaskStatus
+from tuneline.reports import analysis, charts
+from tuneline.reports.table import as_text, is_number, named_values, names
+
+MAX_CURVES = 200
+
+
+def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
+    """Write the report of a run, finished or not, and return its absolute path."""
+    plotly = import_extra("plotly.offline", "report", "An HTML report")
+    import jinja2
+
+    status = handle.status()
+    axes = analysis.parameter_axes(status)
+    metrics = Counter(name for task in status.tasks for name in task.metrics)
+    metric = status.objective.name if status.objective else next((n for n, _ in metrics.most_common(1)), "")
+    figures = {
+        "objective": charts.objective_over_time(status),
+        "importance": charts.importance_bars(analysis.importance(status, axes)),
+        "parallel": charts.parallel_coordinates(status, axes),
+        "curves": charts.learning_curves(status, metric, _curves(handle.folder, status, metric)),
+        "timeline": charts.timeline(status),
+    }
+    values = [named_values(status, task) for task in status.tasks]
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("tuneline.reports", ""), autoescape=True)
+    environment.filters |= {"text": as_text, "brief": describe_values, "spell": spell}
+    environment.filters["type_name"] = lambda value: type(value).__name__
+    environment.tests["numeric"] = is_number
+    page = environment.get_template("report.html.j2").render(
+        status=status,
+        noun="trial" if status.kind == "experiment" else "task",
+        created=datetime.fromtimestamp(status.created, UTC),
+        counts=describe_counts(status),
+        values=values,
+        value_names=names(values),
+        metric_names=sorted(metrics, key=lambda name: name != metric)[:8],
+        figures={name: figure for name, figure in figures.items() if figure},
+        max_curves=MAX_CURVES,
+        plotly=plotly.get_plotlyjs() if any(figures.values()) else "",
+    )
+    target = Path(path).absolute()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return target
+
+
+def _curves(folder: RunFolder, status: RunStatus, metric: str) -> list[tuple[TaskStatus, Series]]:
+    """The best task's curve, and those of an even sample of the others."""
+    others = [task for task in status.tasks if metric in task.metrics and task is not status.best_task]
+    tasks = [*others[:: len(others) // MAX_CURVES + 1], *filter(None, [status.best_task])]
+    with ThreadPoolExecutor(16) as pool:
+        attempts = pool.map(lambda task: folder.attempt(task.name, task.attempts), tasks)
+        pairs = zip(tasks, attempts, strict=True)
+        return [(task, each.metrics[metric]) for task, each in pairs if each and metric in each.metrics]

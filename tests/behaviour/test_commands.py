@@ -1,0 +1,54 @@
+"""Sweeps of a plain script, on every backend."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import REPO, cli, cli_json
+
+import tuneline
+
+AWKWARD = ["two words", 'it\'s "quoted"', "line\nbreak", "$(HOME)", "$$", "a; exit 1", "{score}", "", "é,*"]
+
+
+@pytest.fixture(autouse=True)
+def script(workspace):
+    shutil.copy(REPO / "tests/project/echo_args.py", workspace)
+
+
+def test_values_arrive_byte_for_byte(backend):
+    values = {f"v{index}": value for index, value in enumerate(AWKWARD)}
+    command = ["python3", "echo_args.py", "{score}", *(f"{{{name}}}" for name in values), "{undeclared}"]
+    batch = tuneline.map(command, args=[{"score": 1, **values}])
+    assert batch.wait().state == "SUCCEEDED"
+    received = [
+        bytes.fromhex(line[4:]).decode() for line in batch.logs(0).splitlines() if line.startswith("arg ")
+    ]
+    assert received == [*AWKWARD, "{undeclared}"]
+
+
+def test_the_command_line_names_the_winner(backend):
+    Path(".env").write_text("PASSWORD=hunter2")
+    words = ["python3", "echo_args.py", "{score}", "{tag}", ":::", "score=0.5,nan,0.25", ":::", r"tag=a\,b"]
+    document = cli_json("map", "--minimize", "score", "--tasks-per-pod", "3", "--", *words)
+    assert [task["metrics"] for task in document["tasks"]] == [
+        {"score": 0.5},
+        {"score": None},
+        {"score": 0.25},
+    ]
+    assert document["tasks"][document["best_task"]]["args"] == {"score": "0.25", "tag": "a,b"}
+    assert document["counts"]["SUCCEEDED"] == 3
+
+
+def test_a_failing_canary_starts_no_other_task(backend):
+    done = cli("map", "--name", "bad", "--", "python3", "echo_args.py", "{s}", ":::", "s=fail,1,2", code=1)
+    assert "1 x ExitCode: It exited with code 3" in done.stdout
+    assert "| score=fail" in done.stdout
+    batch = tuneline.attach_batch("bad")
+    assert [(task.state, task.attempts) for task in batch.statuses()] == [
+        ("FAILED", 1),
+        *[("SKIPPED", 0)] * 2,
+    ]
+    assert batch.folder.store.children(f"{batch.folder.prefix}/tasks") == ["0"]
+    with pytest.raises(tuneline.TaskFailed, match="exited with code 3"):
+        batch.wait_canary()

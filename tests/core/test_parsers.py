@@ -1,0 +1,139 @@
+"""Metric lines, `:::` arguments and durations. TUNELINE_TEST_EXAMPLES makes it a fuzz run."""
+
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tuneline.durations import seconds
+from tuneline.errors import InputError
+from tuneline.jobs.commands import parse_sweep
+from tuneline.metrics import MetricReader
+from tuneline.records import Collector
+from tuneline.runtime.launcher import fill_command
+
+examples = settings(max_examples=int(os.environ.get("TUNELINE_TEST_EXAMPLES", 100)))
+
+
+def read(*pieces, **collector):
+    reader = MetricReader(Collector(**collector))
+    for piece in pieces:
+        reader.feed(piece)
+    reader.finish()
+    return reader.series
+
+
+def latest(log, **collector):
+    return {name: series.latest for name, series in read(log, **collector).items()}
+
+
+@pytest.mark.parametrize("katib", [False, True])
+@pytest.mark.parametrize(
+    "log",
+    [
+        b"loss=0.25",
+        b"epoch 3: loss = 2.5e-1, done\r\n",
+        b"\xff\xfe\x80 loss=0.25\n",
+        b"\x1b[32mloss\x1b[0m=\x1b[1m0.25\x1b[0m\n",
+        b"\x1b[1m1/9\x1b[0m \xe2\x94\x81 - loss: 9.0\b\b\b\r9/9 - loss: 8.0[tuneline] loss=0.25\n",
+        "\ufeffloss=0.25 é\n".encode(),
+    ],
+)
+def test_logs_as_programs_write_them(log, katib):
+    assert latest(log, katib=katib) == {"loss": 0.25}
+
+
+def test_the_two_dialects():
+    log = b"val/loss=1 --lr=2 v=1.2.3 t=5s acc=nan\n"
+    assert latest(log) == {"val/loss": 1, "acc": None}
+    assert latest(log, katib=True, names=["loss", "acc"]) == {"loss": 1, "acc": None}
+
+
+@pytest.mark.parametrize("collector", [{}, {"katib": True}, {"filters": [r"(\w+)=(\S+)"], "names": ["loss"]}])
+def test_one_line_of_100_mb(collector):
+    pieces = [b"x" * (1 << 16)] * 1600
+    assert read(*pieces, b" loss=1 ", *pieces[:3], **collector)["loss"].latest == 1
+
+
+def test_long_curves_and_many_names_are_bounded():
+    series = read(b"".join(b"loss=%d m%d=1\n" % (step, step) for step in range(20_000)))
+    assert len(series) == 100
+    assert (series["loss"].count, series["loss"].min, series["loss"].max) == (20_000, 0, 19_999)
+    assert series["loss"].curve[:3] == [(1, 0), (2, 1), (3, 2)] and 300 < len(series["loss"].curve) < 700
+
+
+@examples
+@given(st.floats(allow_nan=False, allow_infinity=False), st.binary(max_size=30), st.booleans())
+def test_any_number_is_read_back_after_any_noise(number, noise, katib):
+    assert latest(noise + f"\n[tuneline] loss={number!r}\n".encode(), katib=katib)["loss"] == number
+
+
+LOG_PIECES = st.sampled_from(
+    [
+        b"a",
+        b"=",
+        b"1",
+        b".",
+        b"e",
+        b"-",
+        b" ",
+        b"\n",
+        b"\r",
+        b"nan",
+        b"\x1b[0m",
+        b"\xc3",
+        b"\xa9",
+        b'{"a":',
+        b"}",
+    ]
+)
+
+
+@examples
+@given(st.lists(LOG_PIECES, max_size=40), st.sampled_from([{}, {"katib": True}, {"json_lines": True}]))
+def test_how_a_log_is_cut_does_not_matter(pieces, collector):
+    assert read(*pieces, **collector) == read(b"".join(pieces), **collector)
+
+
+@examples
+@given(st.lists(st.text(min_size=1).filter(lambda value: not value.endswith("\\")), min_size=1, max_size=4))
+def test_sweep_values_round_trip(values):
+    word = "x=" + ",".join(value.replace(",", "\\,") for value in values)
+    assert parse_sweep(["echo", "{x}", ":::", word]) == (["echo", "{x}"], {"x": values})
+    assert fill_command(["{x}", "-{y}-"], {"x": values[0], "y": "{x}"}) == [values[0], "-{x}-"]
+
+
+@examples
+@given(st.lists(st.just(":::") | st.text("ax=,\\ {}:"), max_size=5))
+def test_any_sweep_is_read_or_refused(words):
+    try:
+        command, values = parse_sweep(words)
+    except InputError:
+        assert ":::" in words
+    else:
+        assert ":::" not in command and all(values.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "total"), [("90", 90), ("1h30m", 5400), (" 1H 5s ", 3605), ("250ms", 0.25), (".5d", 43200)]
+)
+def test_durations(text, total):
+    assert seconds(text) == total
+
+
+@pytest.mark.parametrize(
+    "value", ["", "0", "-5", "1h30", "soon", "nan", "1,5h", float("inf"), True, None, "1.2.3s"]
+)
+def test_bad_durations(value):
+    with pytest.raises(InputError, match="such as 90"):
+        seconds(value)
+
+
+@examples
+@given(st.text("0123456789.hmsdw -e٣") | st.text())
+def test_any_duration_is_positive_or_refused(text):
+    try:
+        assert 0 < seconds(text) < float("inf")
+    except InputError as error:
+        assert repr(text) in str(error)

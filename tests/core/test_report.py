@@ -1,0 +1,140 @@
+"""The report, opened in a real browser. TUNELINE_TEST_SCREENSHOTS names a folder for pictures of it."""
+
+import csv
+import math
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import cli
+from playwright.sync_api import sync_playwright
+
+import tuneline
+from tuneline.layout import RunFolder
+from tuneline.records import Attempt, Objective, Run, RunStatus, Series, State, TaskStatus
+from tuneline.settings import load_settings
+from tuneline.store import Store
+
+HOSTILE = "</script><img src=http://127.0.0.1:9/x onerror=alert(1)><a href='x'>a</a>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    quiet = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+def show(browser, run_id):
+    """Open a run's report, and check that it is quiet: no console error, dialog or request."""
+    path = Path(cli("report", run_id).stdout.strip())
+    page, noise = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    page.set_default_timeout(180_000)
+    page.on("console", lambda message: message.type in ("error", "warning") and noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(error))
+    page.on("dialog", lambda dialog: (noise.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url != path.as_uri() and noise.append(request.url))
+    page.goto(path.as_uri())
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('.chart')].every(c => c.querySelector('.trace'))"
+    )
+    if folder := os.environ.get("TUNELINE_TEST_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{run_id}.png", full_page=True)
+    assert noise == []
+    return page
+
+
+def charts(page):
+    return page.eval_on_selector_all(".chart", "charts => charts.map(chart => chart.id)")
+
+
+def test_one_trial(browser):
+    tuneline.tune("echo loss={lr}", {"lr": tuneline.Float(0.1, 1)}, minimize="loss", max_trials=1, id="one")
+    page = show(browser, "one")
+    assert charts(page) == ["objective", "parallel", "timeline"]
+    assert page.inner_text("#best i") == "float"
+
+
+def test_a_thousand_trials(browser):
+    settings, draw = load_settings(), random.Random(0)
+    objective = Objective(name="loss", direction="minimize")
+    run = Run(
+        id="many", kind="experiment", created=1e9, settings=settings, engine="embedded", objective=objective
+    )
+    folder, status = RunFolder(Store.open(settings), "many"), RunStatus.of(run, state=State.SUCCEEDED)
+    for index in range(1000):
+        params = {
+            "lr": 10 ** draw.uniform(-4, -1),
+            "units": draw.randint(16, 128),
+            "act": draw.choice(["relu", "tanh"]),
+        }
+        level = abs(math.log10(params["lr"]) + 2) + draw.random() / 10
+        state = State.EARLY_STOPPED if level > 1.5 else State.SUCCEEDED
+        curve = [(step, level + 1 / step) for step in range(1, 4 if level > 1.5 else 10)]
+        times = {"state": state, "started": 1e9 + index, "finished": 1e9 + index + 7}
+        Attempt(metrics={"loss": Series(curve=curve)}, **times).write(
+            folder.store, folder.result_key(str(index), 1)
+        )
+        status.tasks.append(
+            TaskStatus(
+                index=index,
+                name=str(index),
+                params=params,
+                attempts=1,
+                metrics={"loss": curve[-1][1]},
+                **times,
+            )
+        )
+    status.choose_best()
+    run.write(folder.store, folder.run_key)
+    status.write(folder.store, folder.summary_key)
+
+    page = show(browser, "many")
+    assert charts(page) == ["objective", "importance", "parallel", "curves", "timeline"]
+    assert page.evaluate("() => figures.importance.layout.yaxis.ticktext[0]").strip() == "lr"
+    assert page.locator("#trials tbody tr").count() == 1000
+    page.click("#trials th:nth-child(3)")
+    assert page.inner_text("#trials tbody tr:first-child td") == str(status.best)
+
+
+def test_all_trials_failed(browser):
+    space = {"code": tuneline.Choice([1, 2]), "n": tuneline.Int(1, 2)}
+    with pytest.raises(tuneline.ExperimentFailed):
+        tuneline.tune(
+            ["sh", "-c", "echo oops {n}; exit {code}"], space, minimize="loss", algorithm="grid", id="failed"
+        )
+    page = show(browser, "failed")
+    assert page.locator("#failures summary b").all_inner_texts() == ["2 × ExitCode"] * 2  # noqa: RUF001
+
+
+def test_names_that_hold_html_stay_text(browser):
+    rows = [{"text": f"{HOSTILE}{n}", "n": n} for n in range(7)]
+    script = 'echo "$0"; echo loss=9; echo loss={n}; test {n} != 6'
+    tuneline.map(["sh", "-c", script, "{text}"], rows, minimize="loss", name=HOSTILE, id="hostile").wait()
+    page = show(browser, "hostile")
+    assert (
+        HOSTILE in page.inner_text("h1")
+        and HOSTILE in page.inner_text("#best")
+        and HOSTILE in page.inner_text("pre")
+    )
+    assert page.locator("img, a").count() == 0
+    assert "<img" not in tuneline.attach("hostile")._repr_html_()
+
+
+def test_no_csv_cell_is_a_formula():
+    values = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", " =1", "\t=1", "-0.5", 'a,"b"\nc']
+    batch = tuneline.map(["sh", "-c", "echo loss=-1", "{v}"], {"v": values})
+    batch.wait()
+    with open(cli("report", batch.id, "--csv").stdout.strip(), newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["param.v"] for row in rows] == [*(f"'{value}" for value in values[:6]), *values[6:]]
+    assert {row["metric.loss"] for row in rows} == {"-1.0"}
