@@ -24,7 +24,7 @@ class ApiProxy(ThreadingHTTPServer):
         self.fault = lambda method, path: None
         self.requests, self.faults, self.open = [], [], set()
         self.upstream = connection.host
-        self.pool = urllib3.PoolManager(ca_certs=connection.config.ssl_ca_cert, retries=False, maxsize=16)
+        self.pool = urllib3.PoolManager(ca_certs=connection.ca_file, retries=False, maxsize=16)
 
     def script(self, *faults, only=""):
         """Apply these to the next requests whose method and path match."""

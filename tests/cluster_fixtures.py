@@ -100,7 +100,7 @@ def token_for(admin, account):
 
 def write_kubeconfig(path, admin, token, server=None):
     """A kubeconfig whose one context, `tuneline`, uses that token."""
-    authority = base64.b64encode(Path(admin.connection.config.ssl_ca_cert).read_bytes()).decode()
+    authority = base64.b64encode(Path(admin.connection.ca_file).read_bytes()).decode()
     cluster = {"server": server or admin.connection.host, "certificate-authority-data": authority}
     config = {
         "current-context": "tuneline",

@@ -40,6 +40,16 @@ def test_the_drivers_missing_service_account_is_named(kubernetes, nothing_left):
     assert job.cancel().state is State.CANCELLED
 
 
+def test_a_driver_without_the_role_says_so(kubernetes, nothing_left):
+    job = bowl.options(driver_service_account="default").run_async(3)
+
+    message = stalled(job, "DriverRestarting")
+
+    assert 'cannot list resource "jobs"' in message
+    assert "tuneline init --print-rbac" in message
+    assert job.cancel().state is State.CANCELLED
+
+
 def test_an_image_that_cannot_be_pulled_is_named(kubernetes, nothing_left):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -13,6 +14,7 @@ from tuneline.text import redact
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _CONNECT_SECONDS = 5
+_CONNECTIONS = 32
 
 
 class ClusterError(SetupError):
@@ -48,28 +50,20 @@ def failure(action: str, status: int, detail: str) -> ClusterError:
 class Connection:
     """The named context, or else the current one. A pod whose kubeconfig lacks it uses its own account."""
 
+    context: str | None
+    namespace: str
+    host: str
+    ca_file: str | None
+    _pool: urllib3.PoolManager
+    _credentials: Callable[[], dict[str, str]]
+
     def __init__(self, context: str | None) -> None:
-        from kubernetes import client, config
-
-        self.config = client.Configuration()
         files = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-        exists = any(os.path.isfile(file) and os.path.getsize(file) for file in files.split(os.pathsep))
-        try:
-            listed, active = config.list_kube_config_contexts(files) if exists else ([], None)
-        except Exception:
-            listed, active = _contexts_without_current(files), None
-        contexts = {each["name"]: each["context"] for each in listed}
-        self.context: str | None = context or (active and active["name"])
-
-        if self.context in contexts:
-            try:
-                config.load_kube_config(files, self.context, self.config, persist_config=False)
-            except Exception as error:
-                raise _unreadable(files, error) from None
-            self.namespace: str = contexts[self.context].get("namespace") or "default"
+        contexts, active = _contexts(files)
+        if (name := context or active) and name in contexts:
+            self._use_context(files, name, contexts[name].get("namespace") or "default")
         elif os.environ.get("KUBERNETES_SERVICE_HOST") and (_ACCOUNT / "token").exists():
-            config.load_incluster_config(self.config)
-            self.context, self.namespace = None, (_ACCOUNT / "namespace").read_text().strip()
+            self._use_own_account()
         else:
             wanted = f"context {context!r}" if context else "current context"
             raise SetupError(
@@ -77,18 +71,13 @@ class Connection:
                 f"{', '.join(contexts) or 'none'}. Choose one with --context, or use --backend local.",
                 reason="NoCluster",
             )
-        self.host: str = self.config.host.rstrip("/")
-        self.config.connection_pool_maxsize = 32
-        # The generated client would turn replies into models and hide their status; only its pool is used.
-        self._pool = client.ApiClient(self.config).rest_client.pool_manager
 
     def send(
         self, action: str, method: str, path: str, query: dict[str, Any], body: Any, read_seconds: float
     ) -> urllib3.BaseHTTPResponse:
         """Return a successful response whose body is still unread, or raise `ClusterError`."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Content-Type": kind, "User-Agent": "tuneline"}
-        headers |= {each["key"]: each["value"] for each in self.config.auth_settings().values()}
+        headers = {"Content-Type": kind, "User-Agent": "tuneline"} | self._credentials()
         query = {name: value for name, value in query.items() if value not in (None, "")}
         try:
             response: urllib3.BaseHTTPResponse = self._pool.urlopen(
@@ -114,6 +103,31 @@ class Connection:
     def no_answer(self, action: str, error: Exception) -> ClusterError:
         return failure(action, 0, f"no answer from {self.host} ({error.__cause__ or error})")
 
+    def _use_context(self, files: str, context: str, namespace: str) -> None:
+        from kubernetes import client, config
+
+        loaded = client.Configuration()
+        try:
+            config.load_kube_config(files, context, loaded, persist_config=False)
+        except Exception as error:
+            raise _unreadable(files, error) from None
+        self.context, self.namespace = context, namespace
+        self.host, self.ca_file = loaded.host.rstrip("/"), loaded.ssl_ca_cert
+        loaded.connection_pool_maxsize = _CONNECTIONS
+        # The generated client would turn replies into models and hide their status; only its pool is used.
+        self._pool = client.ApiClient(loaded).rest_client.pool_manager
+        self._credentials = lambda: {each["key"]: each["value"] for each in loaded.auth_settings().values()}
+
+    def _use_own_account(self) -> None:
+        """Without the client library, whose import would be most of a driver's start."""
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+        self.context, self.namespace = None, (_ACCOUNT / "namespace").read_text().strip()
+        self.host = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        self.ca_file = str(_ACCOUNT / "ca.crt")
+        self._pool = urllib3.PoolManager(ca_certs=self.ca_file, maxsize=_CONNECTIONS)
+        # Read each time, since the kubelet replaces it before it expires.
+        self._credentials = lambda: {"Authorization": f"Bearer {(_ACCOUNT / 'token').read_text().strip()}"}
+
 
 def current(context: str | None) -> dict[str, str]:
     """The settings `context` and `namespace` as the kubeconfig has them, for a machine that may have none."""
@@ -126,12 +140,16 @@ def current(context: str | None) -> dict[str, str]:
     }
 
 
-def _contexts_without_current(files: str) -> list[dict[str, Any]]:
-    """The client library lists no context at all unless the current one is valid."""
+def _contexts(files: str) -> tuple[dict[str, Any], str | None]:
+    """The contexts by name, and the current one. The library lists none unless the current one is valid."""
+    if not any(os.path.isfile(file) and os.path.getsize(file) for file in files.split(os.pathsep)):
+        return {}, None
     from kubernetes.config.kube_config import KubeConfigMerger
 
     try:
-        return [each.value for each in KubeConfigMerger(files).config["contexts"]]
+        merged = KubeConfigMerger(files).config
+        listed = merged["contexts"] if merged.safe_get("contexts") else []
+        return {each["name"]: each["context"].value for each in listed}, merged.safe_get("current-context")
     except Exception as error:
         raise _unreadable(files, error) from None
 

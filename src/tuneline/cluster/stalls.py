@@ -79,7 +79,7 @@ def job_stall(cluster: Cluster, job: Object) -> Stall | None:
         fix = f"It starts when there is room. See what is in use with: kubectl -n {namespace} describe quota"
         return Stall("QuotaExceeded", f"The pod would break a quota: {_sentence(cause)} {fix}")
     if "failed quota" in cause:
-        fix = "Set cpu and memory, or give the namespace a LimitRange with defaults."
+        fix = "Give the namespace a LimitRange with defaults for those."
         return Stall("QuotaExceeded", f"The pod was refused: {_sentence(cause)} {fix}", fatal=overdue)
     if "violates PodSecurity" in cause:
         fix = "Give the pod that securityContext, or use a namespace that enforces less."

@@ -1,11 +1,12 @@
 """Runs the driver and each unit as a Job."""
 
 import time
+from dataclasses import replace
 from functools import cached_property
 
 from tuneline.cluster.api import Cluster, ClusterError
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
-from tuneline.errors import InputError, SetupError
+from tuneline.errors import InputError, SetupError, TunelineError
 from tuneline.jobs.backend import UnitState
 from tuneline.jobs.kubernetes import multihost
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
@@ -75,7 +76,10 @@ class KubernetesBackend:
         if job is None:
             return None
         pods = self._cluster.list(PODS, {"batch.kubernetes.io/controller-uid": job["metadata"]["uid"]})
-        return self._states.driver(job, pods)
+        state = self._states.driver(job, pods)
+        if state and state.reason == "DriverFailed" and self._folder.store.exists(self._folder.summary_key):
+            return replace(state, state=State.PENDING)  # It has worked before, so this is an outage.
+        return state
 
     def driver_log(self) -> str:
         pods = self._cluster.list(PODS, run_labels(self._run, DRIVER))
@@ -130,7 +134,11 @@ class KubernetesBackend:
 
     @cached_property
     def _units(self) -> Units:
-        return Units(self._run, self._folder, self._cluster, self._kind)
+        try:
+            return Units(self._run, self._folder, self._cluster, self._kind)
+        except SetupError as error:
+            # The driver would sit a SetupError out unseen. If it exits, clients read why from its pod.
+            raise TunelineError(str(error), reason=error.reason) from None
 
     def _explained(self, error: ClusterError) -> Exception:
         if error.status == 404:

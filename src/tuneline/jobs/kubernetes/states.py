@@ -96,4 +96,5 @@ def _newest_first(pods: list[Object]) -> list[Object]:
 
 def _of_driver(state: UnitState) -> UnitState:
     message = state.message and f"The run's driver is not running. {state.message}"
-    return UnitState(state.state, state.reason, message, state.exit_code)
+    reason = "DriverFailed" if state.reason == "RunnerFailed" else state.reason
+    return UnitState(state.state, reason, message, state.exit_code)

@@ -34,7 +34,7 @@ class Units:
         self._listed = time.monotonic()
         self._expected: dict[str, float] = {}  # The units that should exist, and since when.
         self._stopped: set[str] = set()
-        self._followers: dict[str, TrialFollower | None] = {}
+        self._followers: dict[str, TrialFollower] = {}
 
     def started(self, unit: str) -> None:
         self._stopped.discard(unit)
@@ -54,8 +54,7 @@ class Units:
             if state := self._state(unit, workloads.get(unit), pods[unit]):
                 states[unit] = state
         for unit in self._followers.keys() - states.keys():
-            if follower := self._followers.pop(unit):
-                follower.close()
+            self._followers.pop(unit).close()
         return states
 
     def _look(self) -> tuple[dict[str, Object], defaultdict[str, list[Object]]]:
@@ -85,7 +84,7 @@ class Units:
                 return None
             state = RUNNING if running else PENDING if self._expected[unit] > self._listed else LOST
         elif not spans_hosts(self._run):
-            state = self._states.single(workload, pods, follower and follower.task.container)
+            state = self._states.single(workload, pods, follower.task.container if follower else None)
         elif self._kind == JOB_SETS:
             state = self._states.group(workload, pods, jobset_state(workload))
         else:
@@ -93,9 +92,8 @@ class Units:
         return follower.step(state, next(iter(pods), None)) if follower else state
 
     def _follower(self, unit: str) -> TrialFollower | None:
-        if self._run.work is None and unit not in self._followers:
-            first = self._folder.assignment(unit, 0)
-            self._followers[unit] = first and TrialFollower(
+        if not self._run.work and unit not in self._followers and (first := self._folder.assignment(unit, 0)):
+            self._followers[unit] = TrialFollower(
                 self._run, self._folder, self._cluster, first.tasks[0], self._changed.set
             )
         return self._followers.get(unit)
