@@ -12,12 +12,12 @@ from helpers import eventually
 
 import tuneline
 from tuneline.cluster.api import Cluster, ClusterError
+from tuneline.cluster.pod_log import PodLog
 from tuneline.cluster.resources import JOBS, PODS, name_of
 from tuneline.cluster.watch import Watch
 from tuneline.jobs.driver import Driver
 from tuneline.jobs.kubernetes.backend import KubernetesBackend
 from tuneline.jobs.kubernetes.pods import restricted_pod
-from tuneline.jobs.kubernetes.trials import PodLog
 
 pytestmark = pytest.mark.cluster
 

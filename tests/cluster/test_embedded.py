@@ -53,10 +53,10 @@ def test_it_tunes_a_function():
 
 
 def test_hand_written_trials_run_their_own_pods(bare_image):
-    script = "echo trying $(X); case $X in 3) echo broken; exit 7;; 4) sleep 600;; esac; echo loss=0.$X"
-    source = experiment(bare_image, script, ["1", "2", "3", "4"])
+    script = "echo trying $(X); case $X in 3) echo broken; exit 7;; esac; echo loss=0.$X"
+    source = experiment(bare_image, script, ["1", "2", "3"])
 
-    handle = tuneline.KatibController().submit(source, task_timeout=8)
+    handle = tuneline.KatibController().submit(source)
     result = handle.wait()
 
     trials = {trial.params["x"]: trial for trial in result.trials}
@@ -64,7 +64,16 @@ def test_hand_written_trials_run_their_own_pods(bare_image):
     assert handle.logs(trials[2].name) == "trying 2\nloss=0.2\n"
     assert (trials[3].state, trials[3].exit_code) == (State.FAILED, 7)
     assert trials[3].message == "It exited with code 7: broken"
-    assert (trials[4].state, trials[4].reason) == (State.FAILED, "Timeout")
+
+
+def test_a_hand_written_trial_is_held_to_its_task_timeout(bare_image):
+    source = experiment(bare_image, "echo stuck; sleep 600", ["1"])
+
+    with pytest.raises(tuneline.ExperimentFailed) as caught:
+        tuneline.KatibController().submit(source, task_timeout=1).wait()
+
+    (trial,) = caught.value.result.trials
+    assert (trial.reason, trial.log_tail) == ("Timeout", "stuck")
 
 
 def test_a_hand_written_trial_is_stopped_early(bare_image):

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from tuneline.cluster.api import Cluster, ClusterError, Stream
+from tuneline.cluster.api import Cluster
+from tuneline.cluster.pod_log import PodLog
 from tuneline.cluster.resources import Object, name_of, timestamp
 from tuneline.durations import spell
-from tuneline.errors import SetupError, StoreError
+from tuneline.errors import StoreError
 from tuneline.jobs.backend import UnitState
 from tuneline.jobs.kubernetes.endings import container_state
 from tuneline.layout import RunFolder
@@ -16,84 +17,7 @@ from tuneline.metrics import MetricReader
 from tuneline.records import Attempt, Run, State, Task
 from tuneline.runtime.logs import LogWriter
 
-_LONGEST_PIECE = 1 << 20
-_LAST_TRIES = 20  # At the log of a pod that has ended, whose node may have gone with it.
-
-
-class PodLog:
-    """A container's log from its start, each byte once, across broken connections. A thread reads it."""
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        pod: str,
-        container: str | None,
-        take: Callable[[bytes], None],
-        done: Callable[[], None],
-    ) -> None:
-        self.ended = threading.Event()  # Set it when the container has.
-        self.whole = False
-        self._cluster, self._pod, self._container, self._take, self._done = (
-            cluster,
-            pod,
-            container,
-            take,
-            done,
-        )
-        self._stream: Stream | None = None
-        self._last = b""  # The time of the last line that was taken.
-        threading.Thread(target=self._follow, name=f"log {pod}", daemon=True).start()
-
-    def close(self) -> None:
-        self.whole = True
-        self.ended.set()
-        if self._stream:
-            self._stream.interrupt()
-
-    def _follow(self) -> None:
-        tries = 0
-        while not self.whole:
-            last_pass = self.ended.is_set()
-            try:
-                self._read(follow=not last_pass)
-                self.whole |= last_pass
-                self.ended.wait(1)
-            except SetupError as error:
-                status = error.status if isinstance(error, ClusterError) else 0
-                tries += last_pass
-                if status == 403 or tries >= _LAST_TRIES:
-                    self._take(f"[tuneline] {error}\n".encode())
-                self.whole |= status in (403, 404) or (last_pass and status == 400) or tries >= _LAST_TRIES
-                time.sleep(0 if self.whole else 1)
-        self._done()
-
-    def _read(self, follow: bool) -> None:
-        since = self._last
-        self._stream = self._cluster.log_stream(
-            self._pod, self._container, follow=follow, timestamps="true", sinceTime=since.decode()
-        )
-        rest, line_start, repeated = b"", True, bool(since)
-
-        def take(piece: bytes) -> None:
-            nonlocal line_start, repeated
-            if line_start:
-                stamp, _, piece = piece.partition(b" ")
-                # sinceTime counts whole seconds, so a new connection begins with lines that were taken.
-                if not (repeated := repeated and stamp <= since):
-                    self._last = max(self._last, stamp)
-            if not repeated:
-                self._take(piece)
-            line_start = piece.endswith(b"\n")
-
-        for chunk in self._stream:
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in lines:
-                take(line + b"\n")
-            if len(rest) > _LONGEST_PIECE:
-                take(rest)
-                rest = b""
-        if rest and not follow:
-            take(rest)
+_LOG_LAG_SECONDS, _STATUS_LAG_SECONDS = 3, 30
 
 
 class TrialFollower:
@@ -130,7 +54,7 @@ class TrialFollower:
         if state.state.final:
             self._ending = self._ending or state
             self._log.ended.set()
-        elif limit and time.time() - (self._started or 0) > limit:
+        elif limit and self._is_running_at((self._started or 0) + limit, self._log):
             self._ending = UnitState(
                 State.FAILED, "Timeout", f"It ran past its task_timeout of {spell(limit)}."
             )
@@ -151,6 +75,13 @@ class TrialFollower:
             self._log.close()
             with self._lock:
                 self._writer.flush()
+
+    @staticmethod
+    def _is_running_at(deadline: float, log: PodLog) -> bool:
+        """A busy node reports an exit seconds late, but only a running container keeps its log open."""
+        now = time.time()
+        still_open = now - (log.open_since or now) > _LOG_LAG_SECONDS
+        return now > deadline + (0 if still_open else _STATUS_LAG_SECONDS)
 
     def _take(self, data: bytes) -> None:
         with self._lock, suppress(StoreError):  # The writer keeps what it could not store, until the commit.
