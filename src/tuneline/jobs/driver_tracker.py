@@ -44,7 +44,8 @@ class DriverTracker:
     def reopen(self, final: RunStatus) -> None:
         """Give every task that did not succeed a fresh set of retries."""
         attempts = {task.name: task.attempts for task in final.tasks if task.state is not State.SUCCEEDED}
-        key = f"{self._folder.reopenings_prefix}/{len(self._store.list(self._folder.reopenings_prefix)):06}.json"
+        prefix = self._folder.reopenings_prefix
+        key = f"{prefix}/{len(self._store.list(prefix)):06}.json"
         Reopening(attempts=attempts).create(self._store, key)
         self._store.delete(self._folder.cancel_key)
         self._restart(keep_lease=False)
