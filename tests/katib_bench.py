@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from cluster_fixtures import open_sandbox, token_for
+from api_proxy import api_proxy
+from cluster_fixtures import open_sandbox, token_for, write_kubeconfig
 from helpers import TUNELINE, eventually
 
 import tuneline
@@ -17,7 +18,7 @@ from tuneline.cluster.resources import NAMESPACES, PODS, Resource, name_of
 from tuneline.jobs.kubernetes.endings import has_ended
 from tuneline.tuning.katib.objects import EXPERIMENT_LABEL, EXPERIMENTS, INJECTION_LABEL, TRIAL_LABEL, TRIALS
 
-SHELL_IMAGE = os.environ.get("TUNELINE_TEST_SHELL_IMAGE", "testcluster/base:1")
+SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
 LIMIT = 420  # Only turns a hang into a failure.
 
 
@@ -98,9 +99,17 @@ class Bench:
             path = Resource.of(manifest).path(namespace)
             self.admin.request("grant rights", "POST", path, body=manifest)
 
+    @contextmanager
+    def proxied(self):
+        """A proxy that breaks requests on demand, and the variables that send the command line through it."""
+        config = self.folder / "proxied-kubeconfig"
+        with api_proxy(self.admin.connection) as proxy:
+            write_kubeconfig(config, self.admin, token_for(self.admin, "tuneline"), proxy.url)
+            yield proxy, {"KUBECONFIG": str(config)}
+
     def spawn(self, *args, **env):
         """The command line, in the background."""
-        env |= self.sandbox.env | {"TUNELINE_ENGINE": "katib"}
+        env = self.sandbox.env | {"TUNELINE_ENGINE": "katib"} | env
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([*TUNELINE, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes)
 
@@ -156,9 +165,7 @@ def open_bench(folder, live):
         bench.admin.delete(NAMESPACES, bench.namespace)
 
 
-def run_selected(request, bench, at_once):
-    """Run the scenarios that pytest has selected from this module. Returns their finished futures."""
-    items = [item for item in request.session.items if item.module is request.module]
-    selected = [item.callspec.params["scenario"] for item in items if "scenario" in item.fixturenames]
+def side_by_side(scenarios, bench, at_once):
+    """Run the scenarios, and return a finished future for each."""
     with ThreadPoolExecutor(at_once) as pool:
-        return {scenario: pool.submit(scenario, bench) for scenario in selected}
+        return {scenario: pool.submit(scenario, bench) for scenario in scenarios}

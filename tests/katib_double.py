@@ -22,18 +22,19 @@ ALGORITHMS = ["random", "grid", "tpe", "hyperband"]
 
 # Like the real one, it fails if the trial has gone before it starts, and stops the shell's only child.
 COLLECTOR = r"""
-main=$(pgrep -f 'echo complete[d] >' | head -n 1)
+main=$(grep -ls 'echo complete[d] >' /proc/[0-9]*/cmdline | cut -d/ -f3 | sort -n | head -n 1)
 [ -n "$main" ] || { echo "F0101 00:00:00.000000       7 main.go:1] unable to find main pid"; exit 1; }
 mark=${FILE%/*}/$main.pid seen=0 alive=0
 while [ $alive = 0 ]; do
-  sleep 0.2
+  sleep 0.5
   [ -d /proc/$main ]; alive=$?
   lines=$(grep -sc '' $FILE)
   [ ${lines:-0} -gt $seen ] || continue
   sed -n "$((seen + 1)),${lines}s/^/$PRINTED/p" $FILE; seen=$lines
   if [ -n "$STEP" ] && sed -n "s/.*$METRIC[\"=: ]*\([0-9.]*\).*/\1/p" $FILE | head -n $STEP |
       awk "\$1 > $LIMIT { worse++ } END { exit worse < $STEP }"; then
-    STEP=; echo early-stopped >$mark; echo stopped >/dev/termination-log; kill $(pgrep -P $main)
+    STEP=; echo early-stopped >$mark; echo stopped >/dev/termination-log
+    kill $(grep -ls "^PPid:.$main\$" /proc/[0-9]*/status | cut -d/ -f3)
   fi
 done
 grep -q completed $mark

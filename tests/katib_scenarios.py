@@ -387,7 +387,8 @@ def made_in_the_ui(bench):
     """Its name is then used again, and the store must not answer for the old one."""
     for value in ("7", "8"):
         manifest = experiment("from-ui", "sleep 8; echo loss=0.$X", [value])
-        assert (result := bench.from_the_ui(manifest).wait(LIMIT)).params == {"x": int(value)}
+        result = bench.from_the_ui(manifest).wait(LIMIT)
+        assert result.params == {"x": int(value)}
         bench.admin.delete(EXPERIMENTS, "from-ui")
         bench.soon(lambda: not bench.get("from-ui") and not bench.trials("from-ui"))
         assert bench.controller.wait("from-ui").params == result.params
@@ -428,7 +429,7 @@ def missing_namespace_label(bench):
 def refused_by_the_webhook(bench):
     """Lint knows the algorithm, and this cluster's Katib has no service for it."""
     settings = algorithm("pbt", suggestion_trial_dir="/pbt", n_population=5, truncation_threshold=0.2)
-    with pytest.raises(tuneline.InputError, match="Katib refused refused: .*pbt") as caught:
+    with pytest.raises(tuneline.InputError, match=r"Katib refused refused: .*pbt") as caught:
         bench.controller.submit(experiment("refused", "echo loss=1", algorithm=settings))
     assert "refused" not in [status.id for status in tuneline.list_runs(**bench.settings)]
     return caught.value
