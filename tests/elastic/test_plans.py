@@ -65,4 +65,5 @@ def test_only_restarts_in_quick_succession_are_bounded():
 def test_the_work_is_done_again_if_the_host_that_must_commit_is_lost():
     finish = running(2).then("finish", committer=0)
     assert decide(Shape(2, 2), finish, [beat(0), beat(1)]) is None
+    assert decide(Shape(2, 2), finish, [beat(0, committed=True), beat(1)], dead=[0]) is None
     assert decide(Shape(2, 2), finish, [beat(0), beat(1)], dead=[0]).action == "wait"

@@ -77,7 +77,9 @@ class Driver:
                 continue
             state = states.get(name, _LOST)
             ended = state.state.final
-            if unit.tasks and (ended or not unit.full or self._run.settings.backend == "local"):
+            # A job that shrank can commit while a lost host's replacement still waits for a node.
+            polled = self._run.settings.backend == "local" or self._run.options.hosts > 1
+            if unit.tasks and (ended or not unit.full or polled):
                 self._take_results(unit, state if ended else None)
             if unit.tasks:
                 self._show(unit, state)

@@ -74,7 +74,7 @@ class _Host:
             if plan.action == "finish" and member and plan.committer == self._group.host:
                 self._commit(plan, ending)
                 return 0
-            if plan.action == "finish" and self._store.exists(result_key):
+            if plan.action in ("finish", "wait") and self._store.exists(result_key):
                 return 0
             if self._executor.terminating:
                 return 128 + signal.SIGTERM
@@ -161,6 +161,7 @@ class _Host:
             ending = replace(ending, message=f"{host}: {ending.message}", traceback=traceback)
         self._load_metrics()
         self._execution.commit(ending, plan.events)
+        self._group.beat.committed = True
 
     def _load_metrics(self) -> None:
         stored = Metrics.read(self._store, self._metrics_key)

@@ -53,6 +53,7 @@ class Beat(Record):
     ready: int = -1  # The plan during which it was last seen idle.
     leaving: bool = False
     gone: bool = False
+    committed: bool = False
     step: int | None = None
     saved_step: int = 0
     report: Report | None = None
@@ -99,7 +100,8 @@ class View:
         if self.plan.action == "wait":
             return self._start()
         if self.plan.action == "finish":
-            return None if self.plan.committer in self._present else self._restart("was lost", self._absent)
+            safe = self.plan.committer in self._present or any(beat.committed for beat in self.beats.values())
+            return None if safe else self._restart("was lost", self._absent)
         if self._present <= self._reports.keys():
             return self._judge()
         return self._stop() if self.plan.action == "run" else None
