@@ -39,7 +39,7 @@ def spawn(workspace):
     yield start
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()
 
 
 def pytest_terminal_summary(terminalreporter):

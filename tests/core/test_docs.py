@@ -1,0 +1,52 @@
+"""The manual's Python runs, and its links and commands exist."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from helpers import REPO
+
+from tuneline.cli.main import root
+
+PAGES = {
+    str(page.relative_to(REPO)): page.read_text()
+    for page in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+}
+PYTHON = re.compile(r"(<!-- not run: .*-->\n+)?^```python\n((?s:.*?))^```", re.MULTILINE)
+
+
+def script_of(page):
+    return "\n".join(code for skipped, code in PYTHON.findall(PAGES[page]) if not skipped)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)])
+def test_the_python_of_a_page_runs(page):
+    Path("page.py").write_text(script_of(page))
+    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (REPO / page).parent / target if target else REPO / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_and_flags_exist(page):
+    for block in re.findall(r"^```sh\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL):
+        for line in re.findall(r"^tuneline (.*)", block.replace("\\\n", " "), re.MULTILINE):
+            words, command = shlex.split(re.split(r" -- | \| | #", line)[0]), root
+            while isinstance(command, click.Group):
+                command = command.get_command(click.Context(command), words.pop(0))
+                assert command, line
+            flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
+            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, line
