@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from api_proxy import api_proxy
 from cluster_fixtures import open_sandbox, token_for, write_kubeconfig
-from helpers import TUNELINE, eventually
+from helpers import eventually
 
 import tuneline
 from tuneline.cluster.rbac import rbac_manifests
@@ -19,6 +20,10 @@ from tuneline.jobs.kubernetes.endings import has_ended
 from tuneline.tuning.katib.objects import EXPERIMENT_LABEL, EXPERIMENTS, INJECTION_LABEL, TRIAL_LABEL, TRIALS
 
 SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
+# A test run in a shell's background would otherwise hand on its deafness to Ctrl-C.
+MAIN = """import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("tuneline", run_name="__main__")"""
 LIMIT = 420  # Only turns a hang into a failure.
 
 
@@ -62,7 +67,7 @@ class _Seen(Exception):
 
 
 class Bench:
-    """tuneline runs as the printed Role's account. The context `bare` may not watch, nor read pods or events."""
+    """tuneline has the printed Role. As `bare` it may not watch or read pods; as `boss` it may do all."""
 
     def __init__(self, folder, live):
         self.folder, self.live = folder, live
@@ -111,7 +116,9 @@ class Bench:
         """The command line, in the background."""
         env = self.sandbox.env | {"TUNELINE_ENGINE": "katib"} | env
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*TUNELINE, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes)
+        return subprocess.Popen(
+            [sys.executable, "-c", MAIN, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes
+        )
 
     def file(self, manifest):
         path = self.folder / f"{name_of(manifest)}.yaml"

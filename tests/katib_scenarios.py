@@ -1,4 +1,4 @@
-"""What tuneline does with Katib. Each runs against the double in CI, and against real Katib in `make test-live`.
+"""What tuneline does with Katib. CI runs these against the double, and `make test-live` against real Katib.
 
 A scenario returns what it saw, which `pytest -rP` shows. The slow ones come first.
 """
@@ -14,7 +14,7 @@ from katib_bench import LIMIT, algorithm, experiment
 
 import tuneline
 from tuneline import State
-from tuneline.cluster.resources import CONFIG_MAPS, JOBS, NAMESPACES, name_of
+from tuneline.cluster.resources import CONFIG_MAPS, JOBS, NAMESPACES, condition, name_of
 from tuneline.settings import load_settings
 from tuneline.tuning.katib.objects import EXPERIMENTS, INJECTION_LABEL
 from tuneline.tuning.katib.ui import KFP_RUN, install_templates
@@ -282,7 +282,7 @@ def nan(bench):
     result = bench.controller.submit(manifest).wait(LIMIT)
     assert result.params == {"x": 2}
     assert {trial.params["x"]: trial.reason for trial in result.trials} == {1: "NonFiniteMetric", 2: None}
-    return f"{result}; Katib's optimum: {bench.get('nan')['status']['currentOptimalTrial']['parameterAssignments']}"
+    return result, bench.get("nan")["status"]["currentOptimalTrial"]
 
 
 @scenario
@@ -308,6 +308,40 @@ def killed_client(bench):
     assert (document["params"], len(document["trials"])) == ({"x": 1}, 2)
     assert [trial["metadata"]["annotations"][KFP_RUN] for trial in bench.trials("killed")] == ["run-1"] * 2
     return {key: document[key] for key in ("state", "params", "objective", "best_trial")}
+
+
+@scenario
+def unreliable_api_server(bench):
+    path = bench.file(experiment("flaky", "echo loss=0.$X", parallelTrialCount=1))
+    with bench.proxied() as (proxy, env):
+        proxy.script(503, "lose", only=r"POST \S+/experiments\??$")
+        client = bench.spawn("tune", path, "--json", **env)
+        bench.soon(
+            lambda: sum("watch=true" in each for each in proxy.requests) >= 3 or client.poll() is not None
+        )
+        assert proxy.faults == [503, "lose"]
+
+        proxy.fault = lambda *_: "drop"  # The server is away for as long as Katib needs.
+        proxy.cut()
+        bench.soon(lambda: condition(bench.get("flaky"), "Succeeded"))
+        proxy.script("expire", "expire", only="watch=true")
+        output, errors = client.communicate(timeout=LIMIT)
+    assert client.returncode == 0, errors
+    assert (json.loads(output)["params"], len(bench.trials("flaky"))) == ({"x": 1}, 2)
+    return f"{len(proxy.faults)} requests broken"
+
+
+@scenario
+def cancelled_and_submitted_again(bench):
+    manifest = experiment("again", "sleep 600; echo loss=1", ["1"])
+    handle = bench.controller.submit(manifest)
+    [first] = bench.until(handle, lambda status: status.tasks).tasks
+    assert handle.cancel().state is State.CANCELLED
+    handle = bench.controller.submit(manifest)
+    status = bench.until(handle, lambda status: len(status.tasks) == 2)
+    assert [task.name for task in status.tasks if task.state.final] == [first.name]
+    handle.delete()
+    return [task.state.value for task in status.tasks]
 
 
 @scenario

@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import eventually
-from katib_bench import SHELL_IMAGE, experiment, open_bench, run_selected
+from katib_bench import SHELL_IMAGE, experiment, open_bench, side_by_side
 from katib_double import EXPERIMENTS, NO_NODE, SUGGESTIONS, TRIALS, KatibDouble, definition
 from katib_scenarios import SCENARIOS
 
@@ -10,7 +10,7 @@ import tuneline
 from tuneline import State
 from tuneline.cluster.resources import Resource, name_of
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 KINDS = (EXPERIMENTS, SUGGESTIONS, TRIALS)
 
 
@@ -23,9 +23,9 @@ def suggestion_service_without_a_node(bench):
     assert handle.cancel().state is State.CANCELLED
 
 
-@pytest.fixture(scope="module")
-def outcomes(request, tmp_path_factory):
-    with open_bench(tmp_path_factory.mktemp("katib"), live=False) as bench:
+def test_every_scenario_with_the_double(tmp_path, subtests):
+    """One test, so that a single process of a parallel run defines Katib's kinds and removes them."""
+    with open_bench(tmp_path, live=False) as bench:
         admin = bench.admin
         if admin.serves(EXPERIMENTS):
             pytest.skip("this cluster has Katib's own resources: run make test-live")
@@ -37,13 +37,11 @@ def outcomes(request, tmp_path_factory):
         try:
             eventually(lambda: all(map(admin.serves, KINDS)))
             double.start()
-            return run_selected(request, bench, at_once=12)
+            outcomes = side_by_side([*SCENARIOS, suggestion_service_without_a_node], bench, at_once=12)
         finally:
             double.stop()
             for each in definitions:
                 admin.delete(Resource.of(each), name_of(each))
-
-
-@pytest.mark.parametrize("scenario", [*SCENARIOS, suggestion_service_without_a_node])
-def test_with_the_double(outcomes, scenario):
-    print(outcomes[scenario].result())
+    for scenario, outcome in outcomes.items():
+        with subtests.test(scenario.__name__):
+            outcome.result()

@@ -1,7 +1,6 @@
 """The Katib engine against real Katib, with its webhooks, collector, database and algorithms.
 
-TUNELINE_TEST_TRAIN_IMAGE       an image with tuneline[train], for the digits Experiment
-TUNELINE_TEST_KATIB_SDK_PYTHON  the interpreter of an environment with tuneline[katib-sdk]
+TUNELINE_TEST_KATIB_SDK_PYTHON names the interpreter of an environment with tuneline's extra `katib-sdk`.
 """
 
 import json
@@ -10,7 +9,7 @@ import subprocess
 
 import pytest
 from helpers import REPO
-from katib_bench import LIMIT, SHELL_IMAGE, experiment, open_bench, run_selected
+from katib_bench import LIMIT, SHELL_IMAGE, experiment, open_bench, side_by_side
 from katib_scenarios import SCENARIOS
 
 from tuneline import State
@@ -18,21 +17,27 @@ from tuneline import State
 pytestmark = [pytest.mark.live, pytest.mark.timeout(3600)]
 
 
-def needed(name):
-    return os.environ.get(f"TUNELINE_TEST_{name}") or pytest.skip(f"TUNELINE_TEST_{name} is not set")
-
-
 def digits(bench):
-    rendered = bench.controller.render("digits-random", image=needed("TRAIN_IMAGE"))
-    result = bench.controller.submit(rendered, cpu="100m").wait(4 * LIMIT)
+    """As it is rendered, which is how the Katib UI would send it."""
+    rendered = bench.controller.render("digits-random", image=bench.settings["image"])
+    result = bench.from_the_ui(rendered.manifest).wait(4 * LIMIT)
     assert result.status.counts[State.SUCCEEDED] == rendered.max_trials
     assert result.objective.value > 0.9
     assert type(result.params["units"]) is int
     return result
 
 
+def digits_hyperband(bench):
+    rendered = bench.controller.render("digits-hyperband", image=bench.settings["image"])
+    result = bench.controller.submit(rendered).wait(4 * LIMIT)
+    assert result.status.counts[State.SUCCEEDED] == rendered.max_trials
+    assert result.trials[-1].params["epochs"] > result.trials[0].params["epochs"]
+    return result, [trial.params["epochs"] for trial in result.trials]
+
+
 def katibs_own_sdk(bench):
-    command = [needed("KATIB_SDK_PYTHON"), REPO / "tests" / "live" / "katib_sdk_user.py", SHELL_IMAGE]
+    python = os.environ.get("TUNELINE_TEST_KATIB_SDK_PYTHON") or pytest.skip("no environment has the SDK")
+    command = [python, REPO / "tests" / "live" / "katib_sdk_user.py", SHELL_IMAGE]
     env = os.environ | bench.sandbox.env | {"TUNELINE_ENGINE": "katib"}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=LIMIT)
     assert done.returncode == 0, done.stderr
@@ -70,12 +75,14 @@ def wrong_primary_container(bench):
 
 @pytest.fixture(scope="module")
 def outcomes(request, tmp_path_factory):
+    items = [item for item in request.session.items if item.module is request.module]
     with open_bench(tmp_path_factory.mktemp("katib"), live=True) as bench:
-        return run_selected(request, bench, at_once=4)
+        return side_by_side([item.callspec.params["scenario"] for item in items], bench, at_once=4)
 
 
 @pytest.mark.parametrize(
-    "scenario", [*SCENARIOS, template_in_a_config_map, wrong_primary_container, katibs_own_sdk, digits]
+    "scenario",
+    [*SCENARIOS, template_in_a_config_map, wrong_primary_container, katibs_own_sdk, digits, digits_hyperband],
 )
 def test_with_real_katib(outcomes, scenario):
     print(outcomes[scenario].result())

@@ -1,6 +1,6 @@
 """A Katib trial that runs a stored trainer: `python3 -m tuneline.runtime.trial EXPERIMENT NAME=VALUE...`.
 
-Katib's collector reads a file that only this module writes, so nothing that the trainer prints can confuse it.
+Katib's collector reads a file that only this module writes, so nothing the trainer prints can confuse it.
 """
 
 import itertools

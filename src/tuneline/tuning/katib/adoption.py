@@ -14,7 +14,7 @@ from tuneline.tuning.katib.objects import ADOPTED, EXPERIMENTS
 def adopt(name: str, settings: Settings) -> Run:
     """Store and return the run of Katib's Experiment `name`; or, if that is gone, what was stored of it.
 
-    Raises `NotFound` if there is neither. An adopted Experiment is only read, until it is cancelled or deleted.
+    Raises `NotFound` if there is neither. The Experiment is only read, unless it is cancelled or deleted.
     """
     cluster, folder = Cluster(settings), RunFolder(Store.open(settings), name)
     stored, found = Run.read(folder.store, folder.run_key), cluster.get(EXPERIMENTS, name)

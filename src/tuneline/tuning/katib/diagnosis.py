@@ -55,9 +55,7 @@ def search_stall(
         if error["involvedObject"]["kind"] == "Suggestion":
             fix = "Check the algorithm's settings and the parameters with: tuneline lint"
             return Stall("SuggestionFailed", f"The algorithm fails: {_cause(error)} {fix}", idle > CERTAIN)
-        fix = (
-            "Every parameter needs an entry in trialParameters, and no value may hold a quote or a backslash."
-        )
+        fix = "Each parameter must be in trialParameters, and no value may hold a quote or a backslash."
         return Stall("RenderError", f"Katib cannot make a trial: {_cause(error)} {fix}", idle > CERTAIN)
     if idle < UNEXPLAINED:
         return None
@@ -171,11 +169,11 @@ def _dead_end(experiment: Object, trials: Sequence[Object]) -> str | None:
     """The two states that Katib never leaves, and that its events do not reliably tell of."""
     spec = experiment["spec"]
     if any(condition(each, "EarlyStopped") and "observation" not in each["status"] for each in trials):
-        return "Katib waits for the metrics of a stopped trial whose pod is gone. Set trialTemplate.retain: true."
+        return "Katib awaits the metrics of a stopped trial whose pod is gone. Set retain: true."
     if spec["algorithm"]["algorithmName"] != "hyperband" or not trials:
         return None
     if not all(condition(trial, "Succeeded") for trial in trials):
-        return "Katib's hyperband cannot go on once a trial has failed. Mend the trial, or use --engine embedded."
+        return "Katib's hyperband cannot go on once a trial has failed. Mend that, or use --engine embedded."
     parallel = spec.get("parallelTrialCount", 3)
     if spec.get("maxTrialCount") != parallel + 1:
         return (

@@ -41,7 +41,7 @@ class Entry(Record):
 
 
 class Journal:
-    """Any number of clients may keep the same one: the first to store a trial decides what all of them see."""
+    """Any number of clients may keep the same one: the first to store a trial decides what all see."""
 
     def __init__(self, run: Run, folder: RunFolder, cluster: Cluster) -> None:
         self._run, self._folder, self._cluster = run, folder, cluster

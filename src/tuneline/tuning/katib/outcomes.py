@@ -42,7 +42,7 @@ def attempt_of(
 
 
 def observed(trial: Object, logged: Mapping[str, Series]) -> dict[str, Series]:
-    """Katib's observation, with the log's curves. The log also stands in where a NaN pinned `min` and `max`."""
+    """Katib's observation, with the log's curves. The log stands in where a NaN pinned `min` and `max`."""
     metrics = {}
     for metric in (trial.get("status") or {}).get("observation", {}).get("metrics", []):
         if metric.get("latest") != "unavailable":
@@ -61,7 +61,7 @@ def _ending(end: Object, pod: Object | None, log: TrialLog, experiment: Experime
         return UnitState(State.EARLY_STOPPED, "EarlyStopped", "It was behind the finished trials.")
     if end["type"] == "MetricsUnavailable" and objective in metric_names(log.text):
         message = (
-            f"It printed {objective}, but not where or how Katib's {experiment.collector_kind} collector reads. "
+            f"It printed {objective}, but Katib's {experiment.collector_kind} collector did not get it. "
             "Check metricsCollectorSpec; of a script, only the last command's output is collected."
         )
         return UnitState(State.FAILED, "NoMetric", message, 0)

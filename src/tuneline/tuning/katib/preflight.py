@@ -48,8 +48,8 @@ def check_options(run: Run) -> list[str]:
 def check_cluster(cluster: Cluster) -> None:
     if not cluster.serves(EXPERIMENTS):
         raise SetupError(
-            "This cluster has no Katib (no resource experiments.kubeflow.org). Use --engine embedded, or install "
-            "it with: kubectl apply -k "
+            "This cluster has no Katib (no resource experiments.kubeflow.org). Use --engine embedded, or "
+            "install it with: kubectl apply -k "
             "'github.com/kubeflow/katib.git/manifests/v1beta1/installs/katib-standalone?ref=v0.19.0'",
             reason="KatibMissing",
         )

@@ -10,7 +10,7 @@ from typing import Any
 from tuneline.accelerators import usage
 from tuneline.cluster.api import Cluster, ClusterError
 from tuneline.cluster.stalls import Stall
-from tuneline.errors import NotFound, SetupError
+from tuneline.errors import NotFound, SetupError, StoreError
 from tuneline.jobs.backend import UnitState
 from tuneline.jobs.kubernetes.access import share_folder
 from tuneline.jobs.sources import Verdict
@@ -125,7 +125,9 @@ class KatibTracker:
             return final
         try:
             return self._step(look(self._cluster, self._run))
-        except ClusterError as error:
+        except StoreError:
+            raise
+        except SetupError as error:  # The store is enough to answer.
             return self._unreachable(error)
 
     def updates(self) -> Generator[RunStatus, None, None]:
@@ -239,7 +241,7 @@ class KatibTracker:
         return (ending if first else Ending.read(self._store, self._ending_key) or ending).verdict
 
     def _finish(self, view: View, verdict: Verdict) -> RunStatus:
-        """Store the trials, then stop them. It is safe to repeat, so any client completes what another began."""
+        """Store the trials, then stop them. Any client may repeat it, to complete what another began."""
         ours = not self._adopted or verdict == verdicts.CANCELLED
         if ours:
             view = look(self._cluster, self._run) if self._journal.unfinished else view
@@ -295,7 +297,7 @@ class KatibTracker:
         self._published = status
         return True
 
-    def _unreachable(self, error: ClusterError) -> RunStatus:
+    def _unreachable(self, error: SetupError) -> RunStatus:
         status = self._folder.summary() or RunStatus.of(self._run)
         return (
             status

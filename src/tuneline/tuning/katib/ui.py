@@ -14,7 +14,7 @@ KFP_RUN = "kubeflow-kale.org/kfp-run-uuid"  # On a Trial, it gives the UI's tabl
 
 
 def install_templates(settings: Settings) -> str:
-    """Publish the shipped trial templates with the profile's image. Returns the ConfigMap's namespace/name."""
+    """Publish the shipped trial templates with the profile's image. Returns where, as namespace/name."""
     from tuneline.tuning.render import render_trial_templates
 
     cluster = Cluster(settings)

@@ -60,7 +60,7 @@ def look(cluster: Cluster, run: Run) -> View:
 
 
 class Follower:
-    """Watches a run, and lists it again every `poll_interval`, which is enough where watching is forbidden."""
+    """Watches a run, and lists it again every `poll_interval`: enough where watching is forbidden."""
 
     def __init__(self, cluster: Cluster, run: Run) -> None:
         self._run, self._changed = run, threading.Event()
