@@ -88,6 +88,7 @@ class KfpServer(ThreadingHTTPServer):
             return self._upload(query, body), "V2beta1PipelineVersion"
         if match := re.fullmatch(r"pipelines/([^/]+)/versions", path):
             return self._list("versions", query, pipeline_id=match[1])
+        path = re.sub(r"pipelines/[^/]+/(?=versions/)", "", path)
         collection, row_id, verb = re.fullmatch(r"(\w+)(?:/([^:]+))?(?::(\w+))?", path).groups()
         kind = f"V2beta1{COLLECTIONS[collection][0]}"
         if not row_id and method == "GET":

@@ -102,6 +102,15 @@ def test_run_prints_its_link_and_its_steps_and_only_json_on_standard_output(kfp)
     assert (status["id"], status["state"]) == (run["run_id"], "SUCCEEDED")
 
 
+def test_a_run_that_the_ui_started_from_a_version_shows_its_steps(kfp):
+    upload = kubeflow.upload_pipeline(echo)
+    version = {"pipeline_id": upload.pipeline_id, "pipeline_version_id": upload.version_id}
+    nodes = {"task_details": [{"display_name": name} for name in ("echo-7hw8j", "root", "write")]}
+    run = kfp.add("runs", display_name="By hand", pipeline_version_reference=version, run_details=nodes)
+    status = kubeflow.attach_pipeline(run["run_id"]).status()
+    assert (status.pipeline, [step.name for step in status.steps]) == ("echo", ["write"])
+
+
 def test_parameters_are_checked_before_the_server_is_called(kfp):
     with pytest.raises(
         InputError, match=r"(?s)Did you mean 'text'.*whole number.*needs the parameter 'text'"
@@ -113,7 +122,11 @@ def test_parameters_are_checked_before_the_server_is_called(kfp):
 @pytest.mark.parametrize(
     ("story", "state", "said"),
     [
-        ([RUNNING, ("FAILED", {"write": "FAILED", "root": "FAILED"})], "FAILED", "The step write failed."),
+        (
+            [("FAILED", RUNNING[1]), ("FAILED", {"write": "FAILED", "root": "FAILED"})],
+            "FAILED",
+            "The step write failed.",
+        ),
         ([("CANCELING", {}), ("FAILED", {"write": "FAILED"})], "CANCELLED", "terminated"),
         ([("CANCELED", {})], "CANCELLED", "terminated"),
     ],

@@ -8,6 +8,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tuneline.durations import Duration, seconds, spell
@@ -21,6 +22,7 @@ from tuneline.kubeflow.spec import Spec
 from tuneline.kubeflow.status import PipelineStatus, read_run
 from tuneline.kubeflow.submission import CodeDir, compile_for_server
 from tuneline.records import State
+from tuneline.store import safe_name
 
 Progress = Callable[[PipelineStatus], None]
 
@@ -39,16 +41,21 @@ class PipelineHandle:
     """A run on a Kubeflow Pipelines server."""
 
     def __init__(self, server: Server, run_id: str) -> None:
-        self.id = run_id
+        self.id = safe_name(run_id, "run id")
         self.url = server.link(f"runs/details/{run_id}")
         self._server = server
         self._pods = RunPods(server.settings, run_id)
         self._cancelled = False
+        self._spec: Json | None = None
 
     def status(self) -> PipelineStatus:
-        run = self._server.call(self._server.api.runs.run_service_get_run, self.id)
-        self._cancelled |= run.get("state") == "CANCELING"
-        return self._pods.explain(read_run(run, self._server, cancelled=self._cancelled))
+        status = self._read()
+        # KFP records the end of a run a moment before that of its last step.
+        for pause in (0.2, 1, 2):
+            if status.state.final and any(step.state is State.RUNNING for step in status.steps):
+                time.sleep(pause)
+                status = self._read()
+        return self._pods.explain(status)
 
     def wait(self, timeout: Duration | None = None, progress: Progress | None = None) -> PipelineStatus:
         """Return the status of a run that succeeded, or raise `PipelineFailed`. It outlasts an outage."""
@@ -86,6 +93,21 @@ class PipelineHandle:
                 raise
         else:
             self._cancelled = True
+
+    def _read(self) -> PipelineStatus:
+        run = self._server.call(self._server.api.runs.run_service_get_run, self.id)
+        self._cancelled |= run.get("state") == "CANCELING"
+        self._spec = run["pipeline_spec"] = self._spec or run.get("pipeline_spec") or self._uploaded_spec(run)
+        return read_run(run, self._server, cancelled=self._cancelled)
+
+    def _uploaded_spec(self, run: Json) -> Json | None:
+        """The pipeline of a run that was started from an uploaded version, as the UI does."""
+        version = run.get("pipeline_version_reference", {})
+        with suppress(KeyError, NotFound):
+            method = self._server.api.pipelines.pipeline_service_get_pipeline_version
+            ids = version["pipeline_id"], version["pipeline_version_id"]
+            return dict(self._server.call(method, *ids)["pipeline_spec"])
+        return None
 
 
 def run_pipeline(

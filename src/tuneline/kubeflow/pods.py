@@ -61,5 +61,7 @@ class RunPods:
         pod: Object = max(failed, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))
         lines = plain(self._cluster.logs(name_of(pod), "main", tail=40).encode()).splitlines()
         own = [line[:300] for line in lines if not _CHATTER.search(line)]
+        # One of tuneline's steps ends with a message of its own; any other, with its last lines.
+        start = max((i for i, line in enumerate(own) if line.startswith("tuneline: ")), default=-12)
         look = f"kubectl -n {self._cluster.namespace} logs {name_of(pod)}"
-        return redact("".join(f"\n  {line}" for line in own[-12:]) + f"\nIts whole log: {look}")
+        return redact("".join(f"\n  {line}" for line in own[start:]) + f"\nIts whole log: {look}")

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import signal
 import socket
 import subprocess
 import sys
@@ -37,7 +36,7 @@ class Scheduler:
         self.period = 1 if self.store.folder else 10
         self._jobs = schedule.Scheduler()
         self._children: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
-        self._running: dict[str, int] = {}
+        self._told: dict[str, object] = {}
         self._not_before: dict[str, float] = {}
         self._faults: dict[str, str] = {}
 
@@ -112,21 +111,24 @@ class Scheduler:
     def _observe(self, folder: ScheduleFolder) -> None:
         """Close a tick whose process is gone, and tell of each start and end."""
         self._reap(folder.name)
-        if (tick := folder.last_tick()) is None:
+        tick = folder.last_tick()
+        result = tick and folder.result(tick)
+        # What had ended before the first look is no news.
+        told = self._told.setdefault(folder.name, (tick, result) if result else None)
+        if tick is None:
             return
-        result = folder.result(tick)
         if result is None and not _alive(folder, tick):
             message = f"Its process on {tick.host} was killed, or lost the store."
             folder.commit(
                 tick, TickResult(state=State.FAILED, reason="Lost", message=message, finished=time.time())
             )
-            self._running[folder.name], result = tick.number, folder.result(tick)
-        announced = self._running.get(folder.name)
-        if result is None and announced != tick.number:
-            self._running[folder.name] = tick.number
+            result = folder.result(tick)
+        self._told[folder.name] = tick, result
+        if told == (tick, result):
+            return
+        if result is None:
             self.say(f"{folder.name}: run {tick.number} started on {tick.host}")
-        elif result and announced is not None and tick.number >= announced:
-            del self._running[folder.name]
+        else:
             took = spell(max(0, result.finished - tick.started))
             self.say(
                 f"{folder.name}: run {tick.number} {result.state} after {took}. {result.message}".strip()
@@ -146,7 +148,7 @@ class Scheduler:
 
     def _stop_children(self) -> None:
         for child, _ in self._children.values():
-            child.send_signal(signal.SIGINT)
+            child.terminate()
         for child, log in self._children.values():
             child.wait()
             log.close()

@@ -1,6 +1,5 @@
 """What callers are told about a pipeline's run and about a schedule."""
 
-import re
 import time
 from itertools import islice
 from typing import Any, Self
@@ -64,8 +63,8 @@ class Schedule(Model):
 
 def read_run(run: Json, server: Server, *, cancelled: bool = False) -> PipelineStatus:
     """Interpret KFP's account of a run. `cancelled` says that the caller saw it being terminated."""
-    spec = run.get("pipeline_spec") or {}
-    spec = spec.get("pipeline_spec", spec)
+    sent: Json = run.get("pipeline_spec") or {}
+    spec: Json = sent.get("pipeline_spec") or sent
     steps = _steps(run, spec)
     state = _STATES.get(run.get("state", ""), State.PENDING)
     history = [entry.get("state") for entry in (*run.get("state_history", []), run)]
@@ -105,15 +104,8 @@ def _steps(run: Json, spec: Json) -> list[Step]:
         for name, task in group.get("dag", {}).get("tasks", {}).items()
         if "dag" not in components.get(task["componentRef"]["name"], {})
     }
-
-    def is_step(name: str) -> bool:
-        return name in names if spec else not re.search(r"^(root|executor|)$|-driver$|\)$", name)
-
-    rows = [
-        row
-        for row in run.get("run_details", {}).get("task_details", [])
-        if is_step(row.get("display_name", ""))
-    ]
+    nodes = run.get("run_details", {}).get("task_details", [])
+    rows = [row for row in nodes if row.get("display_name") in names]
     rows.sort(key=lambda row: row.get("start_time", ""))
     return [
         Step(name=row["display_name"], state=_STATES.get(row.get("state"), State.PENDING)) for row in rows

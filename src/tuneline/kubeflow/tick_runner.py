@@ -23,8 +23,7 @@ _BEAT_SECONDS = 5
 
 def main(name: str) -> None:
     """Standard error must be a file that can be read back: it becomes the tick's log."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
     settings = load_settings()
     folder = ScheduleFolder(Store.open(settings), name)
     now = time.time()
@@ -40,12 +39,17 @@ def main(name: str) -> None:
     reporter = threading.Thread(target=_report, args=(folder, tick, done), daemon=True)
     reporter.start()
     result = _run(folder, settings)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     done.set()
     reporter.join()
     folder.commit(tick, result)
     folder.tidy()
+
+
+def _interrupt(*_: object) -> None:
+    # Only once: a service manager and the server may both ask, and the steps need time to clean up.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _run(folder: ScheduleFolder, server: Settings) -> TickResult:

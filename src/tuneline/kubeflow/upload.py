@@ -11,6 +11,8 @@ from tuneline.kubeflow.server import Json, Server, connect, required, retried
 from tuneline.kubeflow.submission import CodeDir, compile_for_server
 from tuneline.records import Model
 
+Change = Literal["created", "updated", "unchanged"]
+
 # Numbered, because names are unique and going back to older content needs a new version.
 _VERSION = re.compile(r"v([0-9]+)-[0-9a-f]{12}")
 
@@ -22,7 +24,7 @@ class Upload(Model):
     pipeline_id: str
     version: str
     version_id: str
-    change: Literal["created", "updated", "unchanged"]
+    change: Change
     url: str
 
 
@@ -45,7 +47,7 @@ def upload_pipeline(
     name, content = name or spec.name, spec.to_yaml().encode()
     digest = hashlib.sha256(content).hexdigest()[:12]
     pipeline_id = _pipeline_id(server, name, spec.pipeline["pipelineInfo"].get("description", ""))
-    change = "unchanged"
+    change: Change = "unchanged"
 
     def newest_or_new() -> Json:
         nonlocal change
