@@ -324,7 +324,7 @@ class RunStatus(Record):
 
     @classmethod
     def of(cls, run: Run, **fields: Any) -> Self:
-        known = {"id": run.id, "kind": run.kind, "name": run.name, "created": run.created}
+        known: dict[str, Any] = {"id": run.id, "kind": run.kind, "name": run.name, "created": run.created}
         known |= {"total": run.count, "objective": run.objective, "accelerator": run.options.accelerator}
         return cls(**known | fields)
 

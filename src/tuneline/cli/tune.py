@@ -38,7 +38,10 @@ def tune_command(
     check_timeout(timeout)
     experiment = render(source, template_values(assignments, values_file))
     if not dry_run:
-        return follow(launch(experiment, **options), timeout, as_json, detach)
+        handle = launch(experiment, **options)
+        if detach and handle.run.engine == "katib" and handle.run.max_duration:
+            click.echo(f"On Katib, --max-duration needs a client: tuneline wait {handle.id}", err=True)
+        return follow(handle, timeout, as_json, detach)
     objects = preview(experiment, **options)
     print_json({"objects": objects}) if as_json else click.echo("---\n".join(map(dump, objects)), nl=False)
     return 0

@@ -40,7 +40,7 @@ def map(
     A value replaces its `{name}` within one argument, and never reaches a shell. The command runs in a
     snapshot of `code_dir`, by default this folder. The other options are those of `tuneline.run`.
     """
-    fields = {"name": name, "fail_fast": fail_fast, "canary": canary}
+    fields: dict[str, Any] = {"name": name, "fail_fast": fail_fast, "canary": canary}
     fields |= {"objective": objective_of(minimize, maximize)}
     submission = _prepare(command, args, max_concurrent, options | {"code_dir": code_dir}, **fields)
     return submission.start(BatchHandle, DriverTracker)

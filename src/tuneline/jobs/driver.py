@@ -157,12 +157,16 @@ class Driver:
                 tasks.append(task)
             if not tasks:
                 return
-            name = next(
-                (name for name, unit in self._units.items() if not unit.tasks and not unit.full), None
-            )
-            if name is None:
-                name, self._next_unit = f"u{self._next_unit}", self._next_unit + 1
-            self._assign(backend, name, self._units.setdefault(name, _Unit()), tasks)
+            name = self._free_unit()
+            self._assign(backend, name, self._units[name], tasks)
+
+    def _free_unit(self) -> str:
+        for name, unit in self._units.items():
+            if not unit.tasks and not unit.full:
+                return name
+        name, self._next_unit = f"u{self._next_unit}", self._next_unit + 1
+        self._units[name] = _Unit()
+        return name
 
     def _assign(self, backend: Backend, name: str, unit: _Unit, tasks: list[Task]) -> None:
         alone = self._run.count == 1 or self._run.options.hosts > 1

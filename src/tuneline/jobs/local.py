@@ -1,5 +1,6 @@
 """The local backend: the driver is a detached process, and a unit is a runner process for each host."""
 
+import atexit
 import fcntl
 import hashlib
 import os
@@ -117,7 +118,7 @@ class LocalBackend:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def start(self, unit: str, first: Assignment) -> None:
-        self._known().setdefault(unit, _Unit({index: _Host() for index in range(self._run.options.hosts)}))
+        self._known().setdefault(unit, self._new_unit())
         self._advance(unit)
 
     def wake(self, unit: str) -> None:
@@ -149,29 +150,29 @@ class LocalBackend:
         return {name: state for name, state in states.items() if state}
 
     def _known(self) -> dict[str, _Unit]:
-        """The units, starting with those that outlived an earlier driver."""
-        if self._units is None:
-            self._units = {}
-            for process, env in marked(f"{self._mark}/u"):
-                _, name, index, _ = env[MARK].split("/")
-                unit = self._units.setdefault(name, _Unit())
-                host = unit.hosts.setdefault(int(index), _Host(process))
-                with suppress(psutil.Error):
-                    if RUNNER_MODULE in process.cmdline():
-                        host.process, host.ended = process, None
-                    elif host.process is process:  # A leftover, unless its runner turns up.
-                        host.process, host.ended = (
-                            None,
-                            UnitState(State.FAILED, "Lost", "Its runner was killed."),
-                        )
-            for name, unit in self._units.items():
-                for index in range(self._run.options.hosts):
-                    if unit.hosts.setdefault(index, _Host()).ended:
-                        kill_marked(f"{self._mark}/{name}/{index}/")
-                        unit.hosts[index].ended = (
-                            None if self._run.options.hosts > 1 else unit.hosts[index].ended
-                        )
+        if self._units is None:  # Only a driver comes here.
+            self._units = self._adopt()
+            atexit.register(self._tidy)
         return self._units
+
+    def _adopt(self) -> dict[str, _Unit]:
+        """Take over the runners that outlived an earlier driver, and kill what dead ones left behind."""
+        units: dict[str, _Unit] = {}
+        found = marked(f"{self._mark}/u")
+        runners = {env[MARK]: process for process, env in found if _is_runner(process)}
+        for mark in {env[MARK] for _, env in found} - runners.keys():
+            kill_marked(mark)
+        for mark, process in runners.items():
+            _, name, index, _ = mark.split("/")
+            units.setdefault(name, self._new_unit()).hosts[int(index)].process = process
+        return units
+
+    def _new_unit(self) -> _Unit:
+        return _Unit({index: _Host() for index in range(self._run.options.hosts)})
+
+    def _tidy(self) -> None:
+        if not self._units and not self.driver_log():
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _advance(self, name: str) -> UnitState | None:
         """Reap and start a unit's runners. Returns its state, or None once it is stopped and gone."""
@@ -263,6 +264,13 @@ class LocalBackend:
         # CUDA otherwise numbers devices by speed, and nvidia-smi by bus.
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return env | {MARK: f"{self._mark}/{role}"}
+
+
+def _is_runner(process: psutil.Process) -> bool:
+    try:
+        return RUNNER_MODULE in process.cmdline()
+    except psutil.Error:
+        return False
 
 
 def _tail(log: Path) -> str:

@@ -9,6 +9,7 @@ from tuneline.accelerators import parse_accelerator
 from tuneline.durations import seconds
 from tuneline.errors import InputError, did_you_mean
 from tuneline.jobs import multihost
+from tuneline.jobs.gpus import visible_gpus
 from tuneline.records import Objective, TaskOptions
 from tuneline.runtime.calls import FRAMEWORK_PREFIXES
 from tuneline.runtime.reporting import check_metric_name
@@ -56,8 +57,12 @@ def resolve_options(given: Mapping[str, Any]) -> tuple[Settings, TaskOptions]:
 
 
 def concurrency(limit: int | None, settings: Settings, options: TaskOptions, on_cluster: int = 64) -> int:
+    if limit is None and settings.backend != "local":
+        return on_cluster
     if limit is None:
-        return max(1, (os.cpu_count() or 1) // options.hosts) if settings.backend == "local" else on_cluster
+        accelerator = parse_accelerator(options.accelerator)
+        gpus = len(visible_gpus()) if accelerator.kind == "gpu" else 0
+        return max(1, (gpus // accelerator.count if gpus else os.cpu_count() or 1) // options.hosts)
     if type(limit) is not int or limit < 1:
         raise InputError(f"max_concurrent is {limit!r}. Give a whole number from 1.")
     return limit

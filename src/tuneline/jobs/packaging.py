@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import logging
 import math
 import os
 import pickle
@@ -19,7 +20,7 @@ import cloudpickle
 
 from tuneline.errors import InputError, did_you_mean
 from tuneline.jobs.data import Data, Uploads
-from tuneline.jobs.snapshot import project_root, upload_snapshot
+from tuneline.jobs.snapshot import is_shared_folder, project_root, upload_snapshot
 from tuneline.records import DataRef, Work
 from tuneline.runtime.calls import is_installed
 from tuneline.runtime.launcher import PLACE
@@ -138,8 +139,8 @@ def describe(trainer: Trainer, fixed: Mapping[str, Any], uploads: Uploads) -> tu
         return Work(kind="command", command=command, params=command_values(params), data=data), None
     blob, data = pickled((trainer, dict(fixed)), uploads, "The function, or a value that it uses,")
     work = Work(kind="function", data=data, params=shown(dict(fixed)))
-    if isinstance(trainer, str):
-        work.target = trainer
+    if not callable(trainer):
+        work.target = str(trainer)
     else:
         function = _innermost(trainer)
         work.target = f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
@@ -165,6 +166,10 @@ def attach_code(
         root = project_root(Path(file).resolve().parent if file and os.path.isfile(file) else here)
     else:
         root = project_root(here) if work.kind == "function" else here
+    if work.kind == "command" and is_shared_folder(root):
+        logging.getLogger("tuneline").warning(
+            f"{root} is not one project's folder, so tasks get only its packages, .py and .sh files."
+        )
     if store:
         work.code = upload_snapshot(store, root, uploads.paths)
     if work.kind == "function":

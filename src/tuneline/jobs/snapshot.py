@@ -111,7 +111,8 @@ def _walk(folder: Path, ignores: Ignores, skipped: set[Path], *, deep: bool) -> 
         if _ignored(path, "/" if is_folder else "", ignores):
             continue
         if is_folder:
-            if deep and not any((path / marker).exists() for marker in _ENVIRONMENT_MARKERS):
+            wanted = deep or os.path.exists(path / "__init__.py")
+            if wanted and not any(os.path.exists(path / marker) for marker in _ENVIRONMENT_MARKERS):
                 yield from _walk(path, ignores, skipped, deep=True)
         elif (deep or path.suffix in (".py", ".sh")) and not _is_key(path):
             yield path

@@ -73,10 +73,10 @@ def importance(status: RunStatus, axes: list[Axis]) -> dict[str, float]:
     if not status.objective or not varied or len(values) < MIN_TRIALS_FOR_IMPORTANCE or len(set(values)) < 2:
         return {}
     import optuna
-    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    space = {
+    space: dict[str, BaseDistribution] = {
         axis.name: FloatDistribution(0, 1)
         if axis.ordered
         else CategoricalDistribution(sorted(set(axis.positions)))

@@ -73,4 +73,4 @@ def _trial_faults(run: Run, experiment: Experiment) -> Iterator[str]:
 
 def _container(experiment: Experiment) -> dict[str, Any]:
     containers = experiment.spec["trialTemplate"]["trialSpec"]["spec"]["template"]["spec"]["containers"]
-    return next(each for each in containers if each["name"] == experiment.primary_container)
+    return dict(next(each for each in containers if each["name"] == experiment.primary_container))
