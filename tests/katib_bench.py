@@ -19,6 +19,8 @@ from tuneline.cluster.resources import NAMESPACES, PODS, Resource, name_of
 from tuneline.jobs.kubernetes.endings import has_ended
 from tuneline.tuning.katib.objects import EXPERIMENT_LABEL, EXPERIMENTS, INJECTION_LABEL, TRIAL_LABEL, TRIALS
 
+pytest.register_assert_rewrite("katib_scenarios")
+
 SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
 # A test run in a shell's background would otherwise hand on its deafness to Ctrl-C.
 MAIN = """import runpy, signal

@@ -21,6 +21,7 @@ TRAINER = Work(kind="function", target="module:train")
 
 def run_of(manifest, *, work=None, initial=(), settings=SETTINGS, **options):
     fields = {"id": manifest["metadata"]["name"], "kind": "experiment", "created": 0, "settings": settings}
+    fields["max_concurrent"] = manifest["spec"]["parallelTrialCount"]
     return Run(**fields, experiment=manifest, work=work, initial=initial, options=TaskOptions(**options))
 
 

@@ -9,7 +9,7 @@ from helpers import shared
 from tuneline import Experiment, State
 from tuneline.cluster.resources import timestamp
 from tuneline.records import RunStatus, TaskStatus
-from tuneline.tuning.katib.diagnosis import CERTAIN, GIVE_UP, search_stall, suggestion_failure
+from tuneline.tuning.katib.diagnosis import CERTAIN, GIVE_UP, search_stall, suggestion_failure, unjudged
 from tuneline.tuning.katib.logs import TrialLog
 from tuneline.tuning.katib.objects import assignments
 from tuneline.tuning.katib.outcomes import attempt_of
@@ -160,3 +160,17 @@ def test_the_cause_of_a_failed_suggestion_is_shown():
     assert "settings: Max Trial Count: 9 > all possible search combinations: 4." in suggestion_failure(
         suggestion
     )
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"), [([], "katib-db-manager"), (["istio-proxy"], "istio-proxy never ends")]
+)
+def test_a_trial_that_outlasts_its_primary_container_is_explained(extra, words):
+    states = recording("success")[2]["one_pod"]["status"]["containerStates"]
+    statuses = [{"name": name, "state": state} for name, state in states.items()]
+    statuses += [{"name": name, "state": {"running": {}}} for name in extra]
+    trial, pods = {"spec": {"primaryContainerName": "trial"}}, [{"status": {"containerStatuses": statuses}}]
+    ended = timestamp(states["trial"]["terminated"]["finishedAt"])
+    assert unjudged(trial, pods, ended + 5) is None
+    assert words in unjudged(trial, pods, ended + 59).message
+    assert unjudged(trial, pods, ended + GIVE_UP + 1).fatal

@@ -122,9 +122,9 @@ def _earlier_attempts(folder: RunFolder, name: str) -> tuple[int, Attempt | None
             reader = MetricReader(Collector(), last.metrics if last and last.interrupted else None)
             for key in chunks:
                 reader.feed(folder.store.get(key))
-            times = {"started": time.time(), "finished": time.time()}
+            now = time.time()
             attempt = Attempt(
-                state=State.FAILED, reason="Lost", message="Its pod was lost.", metrics=reader.series, **times
+                state=State.FAILED, reason="Lost", started=now, finished=now, metrics=reader.series
             )
             attempt.create(folder.store, folder.result_key(name, number))
         last = attempt

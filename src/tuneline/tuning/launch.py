@@ -68,6 +68,9 @@ def prepare(
         raise InputError(
             "fixed gives values to a trainer. For an Experiment's own trial, use template variables."
         )
+    if run.engine == "katib" and trainer is None:
+        # The Experiment's own pod spec gets only what was asked for, not this machine's KERAS_* and JAX_*.
+        run.options.env = {name: run.options.env[name] for name in options.get("env") or {}}
     if run.engine == "embedded":
         for notice in adapt(run, experiment):
             logging.getLogger("tuneline").warning(notice)

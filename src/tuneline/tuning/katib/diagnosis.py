@@ -11,6 +11,7 @@ from tuneline.durations import spell
 from tuneline.jobs.kubernetes.endings import container_state, has_ended
 from tuneline.tuning.katib.objects import (
     EXPERIMENT_LABEL,
+    SIDECAR,
     SUGGESTION_LABEL,
     SUGGESTIONS,
     experiment_end,
@@ -62,7 +63,7 @@ def search_stall(
     if suggestion and not condition(suggestion, "DeploymentReady"):
         return Stall("SuggestionPending", f"The suggestion service is not ready after {spell(idle)}. {look}")
     message = (
-        f"Katib has started no trial for {spell(idle)}. Most often it cannot render the trial template, or the "
+        f"Katib has started no trial for {spell(idle)}. Most often it cannot render the trial, or the "
         f"algorithm fails: tuneline lint finds both. {look}"
     )
     return Stall("SearchStalled", message, idle > GIVE_UP)
@@ -87,19 +88,18 @@ class Diagnosis:
         stalls = (self._of_experiment(each, view) for each in view.experiments if not experiment_end(each))
         return max(filter(None, stalls), key=lambda stall: stall.fatal, default=None)
 
-    def of_trial(self, trial: Object, pods: Sequence[Object]) -> Stall | None:
-        """Why a Trial that has not ended is not at work either."""
-        alive = [pod for pod in pods if not has_ended(pod)]
+    def of_trial(self, trial: Object, pods: Sequence[Object] | None) -> Stall | None:
+        """Why a Trial that has not ended is not at work either. `pods` is None if they may not be read."""
+        alive = [pod for pod in pods or [] if not has_ended(pod)]
         if stalls := [stall for pod in alive if (stall := pod_stall(pod))]:
             return max(stalls, key=lambda stall: stall.fatal)
         if age(trial) < SETTLE:
             return None
-        for pod in alive:
-            if condition(pod, "PodReadyToStartContainers", "False"):
-                return self._look_up(name_of(pod), lambda: pod_stall(pod, self._cluster))  # noqa: B023
-        if alive:
-            return None
-        return _unjudged(trial, pods) or self._look_up(name_of(trial), lambda: self._without_pods(trial))
+        if stuck := [pod for pod in alive if condition(pod, "PodReadyToStartContainers", "False")]:
+            return self._look_up(name_of(stuck[0]), lambda: pod_stall(stuck[0], self._cluster))
+        if stall := unjudged(trial, pods or [], time.time()):
+            return stall
+        return None if alive else self._look_up(name_of(trial), lambda: self._without_pods(trial, pods))
 
     def suggestion(self, experiment: Object) -> Object | None:
         return if_allowed(lambda: self._cluster.get(SUGGESTIONS, name_of(experiment)))
@@ -132,24 +132,27 @@ class Diagnosis:
         message = f"The suggestion service's pod was refused: {failure['message']}. {_describe(experiment)}"
         return Stall("PodRefused", message, age(experiment) > CERTAIN and not _PASSING.search(message))
 
-    def _without_pods(self, trial: Object) -> Stall | None:
+    def _without_pods(self, trial: Object, ended: Sequence[Object] | None) -> Stall | None:
         if not condition(trial, "Running"):  # Katib has not created its Job.
             error = _lasting(self._errors(trial), 0)
+            if not error and age(trial) < UNEXPLAINED:
+                return None
             cause = _cause(error) if error else f"See why with: {_CONTROLLER_LOG}"
             hopeless = age(trial) > (CERTAIN if error else GIVE_UP)
-            stall = Stall("TrialRefused", f"Katib has not started the trial. {cause}", hopeless)
-            return stall if error or age(trial) > UNEXPLAINED else None
+            return Stall("TrialRefused", f"Katib has not started the trial. {cause}", hopeless)
         job = if_allowed(lambda: self._cluster.get(JOBS, name_of(trial)))
-        if job and not any(job["status"].get(count) for count in ("active", "succeeded", "failed")):
-            stall = job_stall(self._cluster, job)
-            if stall and "Unable to find primary container" in stall.message:
-                primary = trial["spec"].get("primaryContainerName")
-                cause = f"The trial has no container named {primary!r}. Correct primaryContainerName."
-                return Stall(stall.reason, cause, fatal=True)
-            if stall is None and age(job) > UNEXPLAINED:
-                return Stall("NoPod", f"Its Job has no pod after {spell(age(job))}. {_describe(job)}")
-            return stall
-        return None
+        if job and any(job["status"].get(count) for count in ("active", "succeeded", "failed")):
+            return None
+        stall = job_stall(self._cluster, job) if job else None
+        if stall and "Unable to find primary container" in stall.message:
+            primary = trial["spec"].get("primaryContainerName")
+            cause = f"The trial has no container named {primary!r}. Correct primaryContainerName."
+            return Stall(stall.reason, cause, fatal=True)
+        if stall is None and ended == [] and age(trial) > UNEXPLAINED:
+            kind = trial["spec"].get("runSpec", {}).get("kind", "Job")
+            look = f"kubectl -n {self._cluster.namespace} describe {kind.lower()} {name_of(trial)}"
+            return Stall("NoPod", f"Its {kind} has no pod. See why with: {look}")
+        return stall
 
     def _errors(self, thing: Object) -> list[Object]:
         fields = {"involvedObject.uid": thing["metadata"]["uid"], "reason": "ReconcileError"}
@@ -183,17 +186,22 @@ def _dead_end(experiment: Object, trials: Sequence[Object]) -> str | None:
     return None
 
 
-def _unjudged(trial: Object, pods: Sequence[Object]) -> Stall | None:
-    """Its pods have all succeeded, but Katib does not say so."""
-    ends = [container_state(pod).get("terminated", {}).get("finishedAt") for pod in pods]
-    if not pods or not all(ends) or any(pod["status"]["phase"] != "Succeeded" for pod in pods):
+def unjudged(trial: Object, pods: Sequence[Object], now: float) -> Stall | None:
+    """Why a Trial goes on although the primary container of each of its pods has succeeded."""
+    primary = trial["spec"].get("primaryContainerName")
+    ends = [container_state(pod, primary).get("terminated", {}) for pod in pods]
+    if not ends or any(end.get("exitCode") != 0 for end in ends):
         return None
-    waited = time.time() - max(map(timestamp, ends))
-    message = (
-        f"The trial ended {spell(waited)} ago, and Katib has not judged it. Check its successCondition, and "
-        f"that katib-db-manager and its database run. {_describe(trial)}"
-    )
-    return Stall("TrialUnjudged", message, waited > GIVE_UP) if waited > UNEXPLAINED else None
+    waited = now - max(timestamp(end["finishedAt"]) for end in ends)
+    if waited < UNEXPLAINED:
+        return None
+    statuses = [each for pod in pods for each in pod["status"]["containerStatuses"]]
+    if others := sorted({each["name"] for each in statuses if "running" in each["state"]} - {SIDECAR}):
+        fix = f'Its {others[0]} never ends. For Istio, label the pod sidecar.istio.io/inject: "false".'
+    else:
+        fix = "Check its successCondition, and that katib-db-manager and its database run."
+    message = f"The trial ended {spell(waited)} ago, and Katib has not judged it. {fix}"
+    return Stall("TrialUnjudged", message, waited > GIVE_UP)
 
 
 def _last_progress(things: Sequence[Object]) -> float:

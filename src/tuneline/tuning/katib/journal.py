@@ -29,7 +29,7 @@ from tuneline.tuning.katib.outcomes import attempt_of
 from tuneline.tuning.katib.view import View, if_allowed
 from tuneline.tuning.verdict import judge
 
-Explain = Callable[[Object, Sequence[Object]], Stall | None]
+Explain = Callable[[Object, Sequence[Object] | None], Stall | None]
 
 
 class Entry(Record):
@@ -78,9 +78,9 @@ class Journal:
                 self.finished[entry.status.name] = entry
 
     def update(self, view: View, explain: Explain) -> None:
-        pods = defaultdict(list)
-        for pod in view.pods:
-            pods[label(pod, TRIAL_LABEL)].append(pod)
+        pods: dict[str | None, list[Object]] = defaultdict(list)
+        for each in view.pods:
+            pods[label(each, TRIAL_LABEL)].append(each)
         fresh = [trial for trial in view.trials if name_of(trial) not in self.finished]
         self._commit([trial for trial in fresh if _is_judged(trial)], None)
         self.unfinished, self.stalls = {}, {}
@@ -88,15 +88,16 @@ class Journal:
             if (name := name_of(trial)) in self.finished or is_leaving(trial):
                 continue
             entry = self.unfinished[name] = self._entry(trial)
-            pod = primary_pod(pods[name])
+            own = pods[name] if view.sees_pods else None
+            pod = primary_pod(own or [])
             state = container_state(pod, self.experiment.primary_container) if pod else {}
             times = state.get("running") or state.get("terminated") or {}
             if times.get("startedAt"):
                 entry.status.started = timestamp(times["startedAt"])
-            if not trial_end(trial) and (stall := explain(trial, pods[name])):
+            if not trial_end(trial) and (stall := explain(trial, own)):
                 self.stalls[name] = stall
                 entry.status.reason, entry.status.message = stall.reason, stall.message
-            elif times or not view.sees_pods:
+            elif times or own is None:
                 entry.status.state = State.RUNNING
 
     def close(self, view: View, cut: UnitState | None) -> None:

@@ -20,9 +20,11 @@ from tuneline.tuning.katib.objects import BESIDE_LABEL, FINGERPRINT, fingerprint
 Point = Mapping[str, Any]
 
 # Katib fails a trial that is gone when its collector starts. The brackets keep grep from finding this shell.
+# The shell also lingers, since the collector dies as soon as a trial fails, with its last lines unprinted.
 _AWAIT_COLLECTOR = (
     f"_t=0; while grep -qs -e '{COLLECTOR_FLAG[:-1]}[{COLLECTOR_FLAG[-1]}]' /proc/[0-9]*/cmdline; "
-    f"[ $? = 1 -a $_t -lt {COLLECTOR_PATIENCE} ]; do _t=$((_t+1)); sleep 1; done 2>/dev/null; sleep 1;"
+    f"[ $? = 1 -a $_t -lt {COLLECTOR_PATIENCE} ]; do _t=$((_t+1)); sleep 1; done 2>/dev/null; "
+    "sleep 1; trap 'sleep 1' EXIT;"
 )
 _DISRUPTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
@@ -79,6 +81,7 @@ def prepared(run: Run) -> Experiment:
     spec["trialTemplate"].setdefault("retain", True)
     if experiment.early_stopping:
         spec["trialTemplate"]["retain"] = True  # Katib stalls for good without it.
+    spec["parallelTrialCount"] = run.max_concurrent
     # Katib itself would run a broken trial as often as the budget allows, and then report success.
     budget = spec.get("maxTrialCount")
     spec.setdefault("maxFailedTrialCount", min(budget, max(3, math.ceil(budget / 2))) if budget else 10)
@@ -87,7 +90,7 @@ def prepared(run: Run) -> Experiment:
 
 def _set_budget(spec: Object, budget: int) -> None:
     spec["maxTrialCount"] = budget
-    spec["parallelTrialCount"] = min(spec.get("parallelTrialCount", 3), budget)
+    spec["parallelTrialCount"] = min(spec["parallelTrialCount"], budget)
     spec["maxFailedTrialCount"] = min(spec["maxFailedTrialCount"], budget)
 
 

@@ -18,7 +18,7 @@ def install_templates(settings: Settings) -> str:
     from tuneline.tuning.render import render_trial_templates
 
     cluster = Cluster(settings)
-    content = {
+    content: Object = {
         "metadata": {"name": TEMPLATES, "labels": {"katib.kubeflow.org/component": "trial-templates"}},
         "data": render_trial_templates(settings.image),
     }
