@@ -10,6 +10,7 @@ from helpers import REPO
 
 from tuneline import InputError
 from tuneline.runtime.checkpoints import Checkpoints
+from tuneline.runtime.hosts_data import host_share
 
 
 def resumable(devices, *args):
@@ -92,3 +93,9 @@ def test_a_checkpoint_is_due_by_the_clock_unless_steps_are_given():
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
         Checkpoints(**options)
+
+
+def test_a_share_holds_whole_batches_only():
+    assert host_share(np.arange(9), batch_size=4)[0].tolist() == [*range(8)]
+    with pytest.raises(InputError, match="same number"):
+        host_share(np.arange(9), np.arange(8), batch_size=4)

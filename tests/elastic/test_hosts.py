@@ -28,7 +28,7 @@ def start():
 
 
 def test_every_host_runs_and_the_first_gives_the_value_and_metrics(start):
-    job = start(host_tasks.greet, accelerator="tpu-v4-2x2x2", hosts=1)
+    job = start(host_tasks.greet, accelerator="tpu-v6e-2x4", hosts=1)
     assert job.result() == (0, 2)
     assert job.status().tasks[0].metrics == {"rank": 0}
     assert sorted(os.listdir(job.download())) == ["from-0", "from-1"]
@@ -105,3 +105,14 @@ def test_keras_shrinks_when_a_host_is_killed_and_grows_when_it_returns(start):
     os.kill(runner, signal.SIGKILL)
     assert job.result() == pytest.approx(host_tasks.unbroken_weights(), abs=1e-5)
     assert events(job) == [("HostLost", 1, 2), ("HostJoined", 2, 0)]
+
+
+def test_a_frozen_host_is_left_behind(start, workspace):
+    job = start(host_tasks.wait_for, str(workspace / "go"), min_hosts=1)
+    _, runner = announced(job, "waiting", 2)[0]
+    os.kill(runner, signal.SIGSTOP)
+    assert list(announced(job, "waiting", 1)) == [1]
+    (workspace / "go").touch()
+    eventually(lambda: job.status().tasks[0].state.final)
+    os.kill(runner, signal.SIGCONT)
+    assert (job.result(), events(job)) == (1, [("HostLost", 1, 0)])

@@ -65,7 +65,8 @@ class DefaultSliceHealthChecker(SliceHealthChecker):
     def compute(self, index: int, numbers: Any) -> Any:
         """Double `numbers`, one on each device of a slice. Override this to inject faults."""
         mesh = jax.sharding.Mesh(numpy.array(self.slice_to_devices[index]), ("devices",))
-        placed = jax.device_put(numbers, jax.NamedSharding(mesh, jax.P("devices")))
+        spread = jax.NamedSharding(mesh, jax.P("devices"))  # type: ignore[no-untyped-call]
+        placed = jax.device_put(numbers, spread)
         return jax.device_get(placed + placed)
 
     def dispatch(self) -> None:

@@ -190,7 +190,7 @@ class Manager:
 def _clean_up() -> None:
     """Drop all that may point at a lost device."""
     with suppress(RuntimeError, ValueError):  # No trace is running.
-        jax.profiler.stop_trace()
-    jax.clear_caches()
-    for array in jax.live_arrays():
+        jax.profiler.stop_trace()  # type: ignore[no-untyped-call]
+    jax.clear_caches()  # type: ignore[no-untyped-call]
+    for array in jax.live_arrays():  # type: ignore[no-untyped-call]
         array.delete()

@@ -187,13 +187,13 @@ def _orbax() -> Any:
 def _hosts() -> int:
     import jax
 
-    return jax.process_count()
+    return int(jax.process_count())
 
 
 def _is_key(leaf: Any) -> bool:
     import jax
 
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _portable(state: Any) -> dict[str, Any]:

@@ -20,7 +20,8 @@ MOST_KILLS = 5
 MOST_QUICK_RESTARTS = 20
 QUICK_SECONDS = 300.0
 SETTLE_SECONDS = 30.0  # How long fewer hosts wait for the rest at first, and run before they grow.
-SAVE_SECONDS = 120.0
+SAVE_SECONDS = 120.0  # Before growing,
+LEAVING_SECONDS = 25.0  # and before shrinking, which is just longer than the host that leaves has.
 
 _PEER_ERROR = re.compile(r"gloo|nccl|coordination.?service|connection (reset|closed) by peer", re.IGNORECASE)
 
@@ -167,7 +168,7 @@ class View:
     def _stop(self) -> Plan | None:
         plan, reports = self.plan, self._reports.values()
         if self._leaving:
-            return plan.then("stop", grace=SAVE_SECONDS if not self._absent else 0.0)
+            return plan.then("stop", grace=0.0 if self._absent else LEAVING_SECONDS)
         if self._absent or any(report.state is not State.SUCCEEDED for report in reports):
             return plan.then("stop", grace=0.0)  # Without one host, the others can save nothing.
         under_way = self.now - plan.began > SETTLE_SECONDS or any(beat.step for beat in self._spoken.values())
