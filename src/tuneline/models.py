@@ -19,12 +19,14 @@ from typing import Any, Literal, TypeVar
 
 from tuneline.errors import InputError, NotFound, did_you_mean
 from tuneline.records import Objective, Record
-from tuneline.settings import Settings, load_settings
+from tuneline.settings import load_settings
 from tuneline.store import Store, safe_name
 
 __all__ = ["Decision", "ModelRegistry", "Version", "current_path"]
 
 Scores = Mapping[str, float | None]
+Folder = str | os.PathLike[str]
+_CACHE = ".tuneline/downloads"
 
 
 class Version(Record):
@@ -114,18 +116,25 @@ class ModelRegistry:
         """A model's current number, versions and decisions, as `tuneline models list --json` prints them."""
         current = self._pointer(name).current
         versions = [
-            version.model_dump(exclude={"format", "files", "key"}) | {"uri": self._store.uri(version.files)}
+            version.model_dump(exclude={"format", "files", "key"}) | {"uri": self.uri(version)}
             for version in self.versions(name)
         ]
         decisions = [each.model_dump(include={"time", "outcome", "message"}) for each in self.decisions(name)]
         return {"name": name, "current": current, "versions": versions, "decisions": decisions}
 
-    def path(self, name: str, number: int | None = None) -> Path:
-        """A local folder with a version's files, by default the current one's. Treat it as read-only."""
+    def uri(self, version: Version) -> str:
+        """Where a version's files are in the store."""
+        return self._store.uri(version.files)
+
+    def path(self, name: str, number: int | None = None, cache: Folder = _CACHE) -> Path:
+        """A local folder, not to be changed, with a version's files; by default the current one's.
+
+        From a bucket, each version is downloaded once into `cache`.
+        """
         files = self.version(name, number).files
         if self._store.folder:
             return self._store.folder / files
-        target = Path(Settings().store, "downloads", files).absolute()
+        target = Path(cache, files).absolute()
         if not target.is_dir():
             target.parent.mkdir(parents=True, exist_ok=True)
             partial = Path(tempfile.mkdtemp(dir=target.parent))
@@ -142,7 +151,7 @@ class ModelRegistry:
     def add(
         self,
         name: str,
-        path: str | os.PathLike[str],
+        path: Folder,
         *,
         params: Mapping[str, Any] | None = None,
         metrics: Scores | None = None,
@@ -255,9 +264,9 @@ class ModelRegistry:
         return [record for key in keys if (record := kind.read(self._store, key))]
 
 
-def current_path(name: str, profile: str | None = None, **settings: Any) -> Path:
+def current_path(name: str, *, cache: Folder = _CACHE, **settings: Any) -> Path:
     """A local folder with the files of a model's current version."""
-    return ModelRegistry(profile, **settings).path(name)
+    return ModelRegistry(**settings).path(name, cache=cache)
 
 
 def check_rule(direction: str = "maximize", margin: float = 0.0) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) ->
     run_id = f"{spec.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     home = Path(Settings().store if "://" in settings.store else settings.store)
     folder = home.absolute() / "pipelines" / run_id
-    (folder / "logs").mkdir(parents=True)
+    logs = StepLogs(folder)
     (folder / "pipeline.yaml").write_text(spec.to_yaml().replace(RUN_ID, run_id), encoding="utf-8")
     (folder / "parameters.json").write_text(json.dumps(parameters))
 
@@ -43,8 +44,7 @@ def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) ->
     own = SETTING_VARIABLES | {"TUNELINE_PROFILE"}
     env = {name: value for name, value in os.environ.items() if name not in own} | settings.to_env()
     env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"}
-    env |= {"TUNELINE_PYTHON": sys.executable, "TUNELINE_STEP_LOGS": str(folder / "logs")}
-    logs = StepLogs(folder / "logs")
+    env |= {"TUNELINE_PYTHON": sys.executable, "TUNELINE_STEP_LOGS": str(logs.raw)}
     command = [sys.executable, "-P", "-m", "tuneline.kubeflow.local_runner", str(folder)]
     with (folder / "kfp.log").open("wb") as output:
         runner = subprocess.Popen(
@@ -56,12 +56,16 @@ def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) ->
             time.sleep(0.1)
     finally:
         _stop(runner)
-        logs.relay(final=True)
+        failure = logs.close()
     if runner.returncode:
-        raise TunelineError(
-            f"The pipeline {spec.name} failed{logs.blame(folder / 'kfp.log')}", reason="PipelineFailed"
-        )
+        last = (folder / "kfp.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        failure = failure or f"between its steps: {last}\nKFP's log: {folder / 'kfp.log'}"
+        raise TunelineError(f"The pipeline {spec.name} failed {failure}", reason="PipelineFailed")
     outputs: dict[str, Any] = json.loads((folder / "outputs.json").read_text())
+    # Jobs have their data in the store. Without this, each tick of a schedule would leave another copy.
+    for copy in folder.glob("*/load-dataset*/dataset"):
+        if json.dumps(str(copy)) not in json.dumps(outputs):
+            shutil.rmtree(copy, ignore_errors=True)
     return outputs
 
 

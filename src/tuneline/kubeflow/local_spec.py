@@ -8,9 +8,11 @@ from tuneline.kubeflow.configuration import SETTING_VARIABLES
 from tuneline.kubeflow.spec import STEP_NAME, Spec
 
 # Runs a step with its output in a file, and marks it until it has succeeded.
-_WRAPPER = (
-    'log="$TUNELINE_STEP_LOGS/$0"; : >"$log.unfinished"; "$@" >>"$log.log" 2>&1 && rm -f "$log.unfinished"'
-)
+_WRAPPER = """\
+step="$TUNELINE_STEP_LOGS/$0"
+: >"$step.$$.unfinished"
+"$@" >>"$step.log" 2>&1 && rm "$step.$$.unfinished"
+"""
 
 
 def adapt(spec: Spec) -> None:

@@ -41,7 +41,7 @@ def promote(
 
     def score_again(current: Version) -> Scores:
         print(f"Scoring version {current.number} on the same data.")
-        return score(step, evaluator, registry.path(name, current.number), dataset, current.number)
+        return score(step, evaluator, registry.uri(current), dataset, current.number)
 
     version = registry.add(
         name,

@@ -11,7 +11,7 @@ from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import Progress, describe_counts, describe_failures
 from tuneline.kubeflow.experiments import read_experiment
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
-from tuneline.params import decode, encode
+from tuneline.params import Choice, Dimension, Float, decode, encode
 from tuneline.records import State
 from tuneline.reports.html import write_report
 from tuneline.settings import load_settings
@@ -134,15 +134,18 @@ def _with_budget(search: Experiment, trials: int) -> Experiment:
 
 def _within_space(params: dict[str, Any], search: Experiment) -> list[dict[str, Any]]:
     """The searched ones among some parameters, as a first trial; nothing if the space has moved since."""
-    if not params:
-        return []
-    try:
-        point = {name.lstrip("-"): params[name.lstrip("-")] for name in search.space}
-        for name, value in point.items():
-            search.text(name, value)
-    except (KeyError, InputError):
-        logging.getLogger("tuneline").warning(
-            "The initial parameters %s lie outside the search space.", params
+    space = {name.lstrip("-"): dimension for name, dimension in search.space.items()}
+    if all(name in params and _holds(dimension, params[name]) for name, dimension in space.items()):
+        return [{name: params[name] for name in space}]
+    if params:
+        logging.getLogger("tuneline").warning("The initial parameters %s are outside the space.", params)
+    return []
+
+
+def _holds(dimension: Dimension, value: Any) -> bool:
+    if isinstance(dimension, Choice):
+        return any(
+            each == value and isinstance(each, bool) == isinstance(value, bool) for each in dimension.values
         )
-        return []
-    return [point]
+    numeric = type(value) is int or (type(value) is float and isinstance(dimension, Float))
+    return numeric and dimension.low <= value <= dimension.high

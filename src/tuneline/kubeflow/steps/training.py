@@ -49,13 +49,13 @@ def train(
 def evaluate(
     step: Step, evaluator: str, model: Artifact, metrics: Artifact, dataset: Artifact | None
 ) -> tuple[str]:
-    scores = score(step, evaluator, Path(model.path), dataset)
+    scores = score(step, evaluator, model.path, dataset)
     log_metrics(metrics, scores)
     return (encode(scores),)
 
 
 def score(
-    step: Step, evaluator: str, model: Path, dataset: Artifact | None, version: int = 0
+    step: Step, evaluator: str, model: str, dataset: Artifact | None, version: int = 0
 ) -> dict[str, float | None]:
     """Run the evaluator on a model. `version` tells apart the models that one step scores."""
     job = _run(
