@@ -30,7 +30,7 @@ def retrain(
 ) -> None:
     """If the data, code or settings have changed: tune, train, and promote the model if it is better."""
     loaded = load_dataset(source=data, code=code)
-    job = {"accelerator": accelerator, "options": options, "code": code}
+    job: dict[str, object] = {"accelerator": accelerator, "options": options, "code": code}
     search = {
         "experiment": experiment,
         "fixed": fixed,

@@ -211,7 +211,7 @@ class ModelRegistry:
             if judged := next((each for each in decisions if each.candidate == number), None):
                 return judged
             last = decisions[-1] if decisions else None
-            current = last and self.version(name, last.current)
+            current = self.version(name, last.current) if last else None
             wins, message = _judge(candidate, current, rule, score_current or (lambda old: old.metrics))
             decision = Decision(
                 number=last.number + 1 if last else 1,

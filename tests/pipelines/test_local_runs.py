@@ -16,7 +16,8 @@ from kfp import dsl
 
 @dsl.component(base_image="some/image", packages_to_install=["nothing-that-exists"])
 def echo(text: str, count: int, rate: float, flags: list) -> str:
-    import json, sys
+    import json, os, sys
+    print("key:", os.environ["AWS_SECRET_ACCESS_KEY"])
     sys.stdout.buffer.write(b"not UTF-8: \\xff\\n")
     if count < 0:
         raise ValueError("count must not be negative")
@@ -62,8 +63,16 @@ def test_values_arrive_typed_and_nothing_is_installed():
     assert "KFP Executor" not in done.stderr
 
 
+def test_text_that_looks_like_a_number_keeps_its_spelling():
+    outputs = cli_json("pipeline run", "own.py:typed", "--set", "text=3.10")["outputs"]
+    assert json.loads(outputs["Output"])[0] == "3.10"
+
+
 def test_a_failure_names_the_step_and_its_cause():
     error = cli_json("pipeline run", "own.py:typed", "--set", "text=", "--set", "count=-1", code=1)["error"]
+    kept = "".join(path.read_text() for path in Path(".tuneline").rglob("*.log"))
+    assert "key: ***" in kept
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in kept + error["message"]
     assert "failed at the step echo" in error["message"]
     assert "ValueError: count must not be negative" in error["message"]
 

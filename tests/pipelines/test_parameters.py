@@ -66,6 +66,7 @@ def test_every_mistake_is_reported_at_once():
         ({"data": "s3://user:hunter2@bucket/key"}, "password"),
         ({"experiment": "digits-randum"}, "Did you mean 'digits-random'"),
         ({"experiment": SEARCH.replace("minimize", "smallest")}, "smallest"),
+        ({"evaluator": "modle:evaluate"}, "no module modle"),
         ({"fixed": "epochs=3"}, "JSON object"),
         ({"direction": "up"}, "maximize or minimize"),
         ({"margin": "-1"}, "0 or more"),
@@ -78,7 +79,7 @@ def test_every_mistake_is_reported_at_once():
 )
 def test_a_bad_value_is_refused_before_anything_is_stored(values, message):
     with pytest.raises(InputError, match=message):
-        prepared({"trainer": "mine:train"} | values)
+        prepared({"trainer": "python3 train.py"} | values)
     assert not Path(".tuneline").exists()
 
 

@@ -5,6 +5,8 @@ import logging
 import math
 import os
 from collections.abc import Mapping
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from tuneline.params import bind, decode, encode
 from tuneline.settings import Settings
 from tuneline.store import Store, safe_name
 from tuneline.text import read_text
+from tuneline.tuning.experiment import Experiment
 
 __all__ = ["prepare"]
 
@@ -66,6 +69,12 @@ def prepare(
         for use in readers[name]:
             if use.component and value != "":
                 _check(use, name, value)
+                if (
+                    use.name in (*_PROGRAMS, "source")
+                    and settings.backend == "local"
+                    and not settings.kfp_host
+                ):
+                    _check_importable(name, value, Path(code_dir or "."))
     for name, text in texts.items():
         if text and "experiment" in roles[name]:
             texts[name] = _experiment(text, settings)
@@ -121,9 +130,7 @@ def _typed(spec: Spec, values: Mapping[str, Any], partial: bool) -> dict[str, An
 def _convert(name: str, value: Any, parameter_type: str) -> Any:
     kind, wanted = _KINDS[parameter_type]
     if kind is str:
-        if hasattr(value, "to_yaml"):
-            return value.to_yaml()
-        return os.fspath(value) if isinstance(value, str | os.PathLike) else encode(value)
+        return _text(value)
 
     def parameter(it: kind) -> None: ...  # type: ignore[valid-type]
 
@@ -141,6 +148,19 @@ def _convert(name: str, value: Any, parameter_type: str) -> Any:
     ):
         raise InputError(f"The parameter {name} is {str(value)[:200]!r}. Give {wanted}.")
     return converted
+
+
+def _text(value: Any) -> str:
+    match value:
+        case Experiment():
+            return value.to_yaml()
+        case Data():
+            return value.source
+        case str() | os.PathLike():
+            return os.fsdecode(value)
+        case int() | float() if not isinstance(value, bool):
+            return str(value)  # From the command line, this is the spelling that was typed: 3.10.
+    return encode(value)
 
 
 def _check(use: Use, name: str, value: Any) -> None:
@@ -162,6 +182,20 @@ def _check(use: Use, name: str, value: Any) -> None:
             safe_name(value, "model name")
         case "trainer" | "evaluator" | "command" if not is_function(value):
             split_command(value)
+
+
+def _check_importable(name: str, program: str, project: Path) -> None:
+    """Look for a function's module without running any of it."""
+    if is_function(program) and not os.path.exists(program):
+        package = program.partition(":")[0].partition(".")[0]
+        if not (
+            find_spec(package)
+            or PathFinder.find_spec(package, [str(project.absolute() / part) for part in ("", "src")])
+        ):
+            raise InputError(
+                f"{name} is {program}, but no module {package} is installed or in {project.absolute()}. "
+                "Check the name, or give --code-dir."
+            )
 
 
 def _experiment(text: str, settings: Settings) -> str:

@@ -73,8 +73,8 @@ class Spec:
         steps = self.steps()
         for task in parent["dag"]["tasks"].values():
             component = self.pipeline["components"][task["componentRef"]["name"]]
-            container = steps.get(component.get("executorLabel"))
-            function = container and container["args"][container["args"].index("--function_to_execute") + 1]
+            args = steps.get(component.get("executorLabel"), {}).get("args")
+            function = args[args.index("--function_to_execute") + 1] if args else None
             declared = _inputs(component)
             given = {}
             for name, source in task.get("inputs", {}).get("parameters", {}).items():

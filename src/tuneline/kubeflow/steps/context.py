@@ -85,13 +85,15 @@ def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequen
     logging.basicConfig(level=logging.WARNING, format="%(message)s", force=True)
     _load_secret(Path(SECRET_FOLDER))
     try:
-        given = {name: restore(value) if isinstance(value, str) else value for name, value in inputs.items()}
+        given: dict[str, Any] = {
+            name: restore(value) if isinstance(value, str) else value for name, value in inputs.items()
+        }
         # An output's URI may change with each retry; an input's tells the items of a loop apart.
         stable = {name: value for name, value in given.items() if not hasattr(value, "uri")}
         read = [given[name].uri for name in reads if given.get(name)]
         run_id = given.pop("run_id") or secrets.token_hex(8)
         del given["step_name"]
-        options = {name: given.pop(name) for name in ("accelerator", "spot") if name in given}
+        options: dict[str, Any] = {name: given.pop(name) for name in ("accelerator", "spot") if name in given}
         options |= json_object(given.pop("options", ""), "options")
         step = Step(run_id, digest([run_id, stable, read]), given.pop("code", ""), options)
         os.environ["TUNELINE_KFP_RUN_ID"] = run_id

@@ -39,7 +39,8 @@ def tune(
         search = _with_budget(
             read_experiment(experiment, settings, has_trainer=bool(trainer)), int(max_trials)
         )
-    options = step.submission(search.name) | {"max_duration": max_duration or None}
+    options = step.submission(search.name)
+    options["max_duration"] = max_duration or None
     options["initial"] = _within_space(json_object(initial, "initial"), search)
     if trainer:
         handle = tune_async(trainer, experiment=search, fixed=constants | data_argument(dataset), **options)
@@ -76,7 +77,7 @@ def sweep(
         raise InputError(
             f'args is {args[:200]!r}. Give JSON such as {{"lr": [0.1, 0.01]}} or [{{"lr": 0.1}}].'
         )
-    options = {"minimize": minimize or None, "maximize": maximize or None}
+    options: dict[str, Any] = {"minimize": minimize or None, "maximize": maximize or None}
     batch = commands.map(
         command, values, max_concurrent=int(max_concurrent) or None, **options | step.submission("sweep")
     )
