@@ -50,7 +50,7 @@ def check(value, kind):
 def as_sent(document):
     """Without empty fields, and without a run's namespace, which KFP 2.17 keeps to itself."""
     if document.get("runs"):
-        return document | {"runs": [as_sent(run) for run in document["runs"]]}
+        document = document | {"runs": [as_sent(run) for run in document["runs"]]}
     hidden = "namespace" if "run_id" in document else None
     return {name: value for name, value in document.items() if value and name != hidden}
 
@@ -158,7 +158,7 @@ class KfpServer(ThreadingHTTPServer):
         return run
 
     def _advance(self, run):
-        if story := self._stories.get(run["run_id"]):
+        if story := self._stories.get(run.get("run_id")):
             run["state"], nodes = story.pop(0)
             tasks = [{"display_name": name, "state": state} for name, state in nodes.items()]
             run["run_details"] = {"task_details": [{"task_id": "nameless"}, *tasks]}

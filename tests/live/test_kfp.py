@@ -260,7 +260,9 @@ def test_a_terminated_run_leaves_no_trial_or_job_running(admin):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as follower:
         run_id = follower.stderr.readline().split()[1].rstrip(":")
         patiently(lambda: follower.poll() or all_started())
-        print("Before:", *work(), sep="\n  ")
+        print("Before:", *(before := work()), sep="\n  ")
+        assert sum(line.startswith("Trial") for line in before) == 2
+        assert sum(line.endswith("Running") for line in before) >= 3
         shell(f"pipeline cancel {run_id}")
         terminated = time.monotonic()
         print(said := follower.stderr.read())
