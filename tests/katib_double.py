@@ -8,7 +8,9 @@ import json
 import re
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 
 from tuneline.cluster.resources import JOBS, PODS, Resource, condition, name_of
 
@@ -202,15 +204,16 @@ class KatibDouble(threading.Thread):
         self.join()
 
     def run(self):
-        while not self._stopped.wait(0.4):
-            experiments = self.cluster.list(EXPERIMENTS)
-            trials = self.cluster.list(TRIALS)
-            jobs = {name_of(job): job for job in self.cluster.list(JOBS)}
-            for experiment in experiments:
-                uid = experiment["metadata"]["uid"]
-                own = [trial for trial in trials if trial["metadata"]["ownerReferences"][0]["uid"] == uid]
-                own = [self._trial(experiment["spec"], trial, jobs.get(name_of(trial))) for trial in own]
-                self._experiment(experiment, own)
+        with ThreadPoolExecutor(16) as pool:
+            while not self._stopped.wait(0.5):
+                experiments, trials = self.cluster.list(EXPERIMENTS), self.cluster.list(TRIALS)
+                jobs = {name_of(job): job for job in self.cluster.list(JOBS)}
+                list(pool.map(partial(self._reconcile, trials=trials, jobs=jobs), experiments))
+
+    def _reconcile(self, experiment, trials, jobs):
+        uid, spec = experiment["metadata"]["uid"], experiment["spec"]
+        own = [trial for trial in trials if trial["metadata"]["ownerReferences"][0]["uid"] == uid]
+        self._experiment(experiment, [self._trial(spec, trial, jobs.get(name_of(trial))) for trial in own])
 
     def _set_status(self, thing, status):
         if thing.get("status") != status:

@@ -48,9 +48,9 @@ def lapsed_lease(bench):
     first = bench.get("lease")["metadata"]
     assert first["ownerReferences"][0]["kind"] == "Pod"
 
-    bench.controller.submit(
-        manifest, lease=3
-    )  # A retry within the lease attaches, and this one dies at once.
+    retry = bench.controller.submit(manifest, lease=600)
+    assert bench.get("lease")["metadata"]["uid"] == first["uid"], "a retry within the lease attaches"
+    retry.tracker.renew(1)  # Its last renewal.
     bench.soon(lambda: not bench.get("lease") and not bench.running("lease"))
     lapsed = bench.controller.attach("lease").status()
     assert (lapsed.state, lapsed.reason) == (State.CANCELLED, "LeaseLapsed")

@@ -48,6 +48,8 @@ class Deployment:
     def start(self, journal: Journal, seconds: float | None) -> bool:
         """Create what is missing, less what the journal holds. False if that leaves no trial to run."""
         run, cluster = self._run, self._cluster
+        if seconds:
+            check_lease_rights(cluster)
         search = cluster.get(EXPERIMENTS, run.id)
         if search and self.lease.owns(search) and not self.lease.renew(seconds or GRACE_SECONDS):
             cluster.delete(EXPERIMENTS, run.id)  # Kubernetes was about to.
@@ -60,8 +62,6 @@ class Deployment:
         if manifest is None:
             return False
 
-        if seconds:
-            check_lease_rights(cluster)
         owners = [self.lease.acquire(seconds)] if seconds else None
         manifest["metadata"] |= {"ownerReferences": owners} if owners else {}
         try:

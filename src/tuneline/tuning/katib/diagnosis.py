@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from tuneline.cluster.api import Cluster
 from tuneline.cluster.resources import EVENTS, JOBS, Object, Resource, age, condition, name_of, timestamp
 from tuneline.cluster.stalls import Stall, job_stall, pod_stall
-from tuneline.durations import spell
 from tuneline.jobs.kubernetes.endings import container_state, has_ended
 from tuneline.tuning.katib.objects import (
     EXPERIMENT_LABEL,
@@ -61,9 +60,9 @@ def search_stall(
     if idle < UNEXPLAINED:
         return None
     if suggestion and not condition(suggestion, "DeploymentReady"):
-        return Stall("SuggestionPending", f"The suggestion service is not ready after {spell(idle)}. {look}")
+        return Stall("SuggestionPending", f"The suggestion service is not ready yet. {look}")
     message = (
-        f"Katib has started no trial for {spell(idle)}. Most often it cannot render the trial, or the "
+        f"Katib starts no trial. Most often it cannot render the trial, or the "
         f"algorithm fails: tuneline lint finds both. {look}"
     )
     return Stall("SearchStalled", message, idle > GIVE_UP)
@@ -200,7 +199,7 @@ def unjudged(trial: Object, pods: Sequence[Object], now: float) -> Stall | None:
         fix = f'Its {others[0]} never ends. For Istio, label the pod sidecar.istio.io/inject: "false".'
     else:
         fix = "Check its successCondition, and that katib-db-manager and its database run."
-    message = f"The trial ended {spell(waited)} ago, and Katib has not judged it. {fix}"
+    message = f"The trial has ended, and Katib has not judged it. {fix}"
     return Stall("TrialUnjudged", message, waited > GIVE_UP)
 
 
