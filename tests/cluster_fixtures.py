@@ -115,7 +115,7 @@ def write_kubeconfig(path, admin, token, server=None):
 
 def _variable(name):
     if not (value := os.environ.get(f"TUNELINE_TEST_{name}")):
-        pytest.exit(f"Set TUNELINE_TEST_{name}: see tests/cluster_fixtures.py", returncode=2)
+        pytest.fail(f"Set TUNELINE_TEST_{name}: see tests/cluster_fixtures.py", pytrace=False)
     return value
 
 

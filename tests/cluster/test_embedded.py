@@ -6,6 +6,7 @@ from helpers import eventually
 
 import tuneline
 from tuneline import State
+from tuneline.jobs.kubernetes.names import run_labels
 from tuneline.jobs.kubernetes.pods import restricted_pod
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("nothing_left")]
@@ -93,7 +94,7 @@ def test_an_evicted_hand_written_trial_runs_again_and_is_not_a_failure(kubernete
     handle = tuneline.KatibController().submit(experiment(bare_image, script, ["1"]))
     eventually(lambda: "started" in handle.logs())
 
-    kubernetes.evict(*kubernetes.pods({"tuneline/unit": "u0"}))
+    kubernetes.evict(*kubernetes.pods(run_labels(handle.run, "u0")))
 
     (trial,) = handle.wait().trials
     assert (trial.state, trial.attempts) == (State.SUCCEEDED, 2)

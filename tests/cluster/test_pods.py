@@ -12,6 +12,7 @@ import tuneline
 from tuneline import State
 from tuneline.cluster.pools import list_pools
 from tuneline.cluster.resources import JOBS, Resource, name_of
+from tuneline.jobs.kubernetes.names import run_labels
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("nothing_left")]
 
@@ -19,7 +20,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("nothing_left")]
 def test_a_batch_outlives_its_drivers_eviction_with_no_client(kubernetes):
     batch = tuneline.run(pod_tasks.after_gate).run_async_map([10, 20], max_concurrent=1)
     eventually(lambda: "waiting with 10" in batch.logs(0))
-    (driver,) = kubernetes.pods({"tuneline/unit": "driver"})
+    (driver,) = kubernetes.pods(run_labels(batch.run, "driver"))
 
     kubernetes.evict(driver)
     eventually(lambda: name_of(driver) not in map(name_of, kubernetes.pods()))
@@ -34,7 +35,7 @@ def test_an_evicted_task_resumes_from_its_checkpoint_without_a_retry(kubernetes)
     job = tuneline.run(pod_tasks.save_when_warned, retries=0).run_async()
     eventually(lambda: "training" in job.logs())
 
-    kubernetes.evict(*kubernetes.pods({"tuneline/unit": "u0"}))
+    kubernetes.evict(*kubernetes.pods(run_labels(job.run, "u0")))
 
     assert job.result() == "resumed from step 7"
     assert job.folder.attempt("0", 1).reason == "Preempted"
@@ -71,7 +72,7 @@ def test_tasks_share_a_pod_and_get_secrets_but_no_rights(kubernetes):
     )
 
     batch = look.run_async_map(["LICENCE", "MOOD"], max_concurrent=1)
-    spec = json.dumps(eventually(lambda: kubernetes.admin.list(JOBS, {"tuneline/unit": "u0"})))
+    spec = json.dumps(eventually(lambda: kubernetes.admin.list(JOBS, run_labels(batch.run, "u0"))))
     first, second = batch.results()
 
     assert (first["value"], second["value"]) == ("from a Secret", "$(HOME) $$")
