@@ -4,14 +4,13 @@ It answers the object at KEY, and prints one line of JSON.
 """
 
 import json
-import os
 import sys
 
 from tuneline import __version__
 from tuneline.cluster.api import Cluster
 from tuneline.cluster.rbac import missing_rights
 from tuneline.errors import TunelineError
-from tuneline.settings import Settings
+from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 
 
@@ -20,8 +19,7 @@ def main() -> None:
     report: dict[str, object] = {"python": "{}.{}".format(*sys.version_info), "tuneline": __version__}
     report |= {"store": "", "rights": []}
     try:
-        address = {name: os.environ.get(f"TUNELINE_STORE_{name.upper()}") for name in ("endpoint", "region")}
-        store = Store(os.environ["TUNELINE_STORE"], **address)
+        store = Store.open(load_settings())
         store.put(f"{key}.answer", store.get(key))
     except TunelineError as error:
         report["store"] = str(error)
