@@ -26,7 +26,7 @@ def train(epochs: int = 5, batch_size: int = 64) -> float:
     keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
     keras.utils.set_random_seed(0)  # Every host must start from the same weights.
     model = keras.Sequential([keras.Input((64,)), keras.layers.Dense(10, "softmax")])
-    model.compile(keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.compile(keras.optimizers.Adam(0.03), "categorical_crossentropy", metrics=["accuracy"])
     history = model.fit(
         *host_share(*load_split("train"), batch_size=batch_size),
         batch_size=batch_size // jax.process_count(),

@@ -1,7 +1,10 @@
 """Multi-host and elastic jobs, as real processes of this machine."""
 
 import os
+import shutil
 import signal
+import subprocess
+import sys
 
 import host_tasks
 import pytest
@@ -9,6 +12,8 @@ from helpers import REPO, cli, eventually
 from host_helpers import announced, events
 
 import tuneline
+from tuneline import katib_experiments
+from tuneline.jobs.submit import submit
 from tuneline.runtime.hosts_group import is_running
 
 PROJECT = REPO / "tests/project"
@@ -116,3 +121,17 @@ def test_a_frozen_host_is_left_behind(start, workspace):
     eventually(lambda: job.status().tasks[0].state.final)
     os.kill(runner, signal.SIGCONT)
     assert (job.result(), events(job)) == (1, [("HostLost", 1, 0)])
+
+
+def test_the_shipped_trainer_trains_one_model_on_two_hosts():
+    job = submit(katib_experiments.TRAINER, {"epochs": 2}, hosts=2, task_timeout="8m")
+    job.result()
+    assert job.status().tasks[0].metrics["val_accuracy"] > 0.8
+    assert os.listdir(job.download()) == ["model.keras"]
+
+
+def test_the_example():
+    example = shutil.copy(REPO / "examples/elastic_training.py", ".")
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.rpartition("accuracy: ")[2]) > 0.9

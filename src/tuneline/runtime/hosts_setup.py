@@ -14,10 +14,13 @@ import importlib.util
 import os
 import shutil
 import sys
+import threading
+import time
 from typing import Any
 
 JOIN_VARIABLE = "TUNELINE_JOIN"  # The coordinator's address, until a process has joined it.
 _SHUTDOWN_SECONDS = 1800  # How long a host that has finished waits for one that is still exporting.
+_PATIENCE_SECONDS = 30
 
 
 def initialize() -> None:
@@ -87,7 +90,8 @@ def _bind_collectives(address: str) -> None:
 
 def _leave_at_once_on_failure() -> None:
     """JAX's exit handler waits for the other hosts, which are waiting for this one in a collective."""
-    real_exit, codes = sys.exit, [None]
+    real_exit, codes, finished = sys.exit, [None], threading.Event()
+    threading.Thread(target=_explain_a_long_wait, args=[finished], daemon=True).start()
 
     def remembering_exit(code: Any = None, /) -> Any:
         codes.append(code)
@@ -99,8 +103,16 @@ def _leave_at_once_on_failure() -> None:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(code if isinstance(code, int) else 1)
+        finished.set()
 
     sys.exit = remembering_exit
+
+
+def _explain_a_long_wait(finished: threading.Event) -> None:
+    finished.wait()
+    time.sleep(_PATIENCE_SECONDS)
+    advice = "One that makes no progress is in a collective, which every host must call."
+    os.write(2, f"[tuneline] This host has finished, and waits for the others. {advice}\n".encode())
 
 
 def _load_the_hidden_sitecustomize() -> None:
