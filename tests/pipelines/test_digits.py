@@ -46,3 +46,14 @@ def test_a_trial_of_each_ready_experiment_runs(name):
     (trial,) = handle.wait().trials
     assert trial.state is State.SUCCEEDED
     assert set(trial.metrics) == {"val_accuracy", "val_loss"}
+
+
+@pytest.mark.parametrize("name", READY)
+def test_each_ready_experiment_spends_its_whole_budget(name):
+    """With a trial that costs nothing, in place of Keras."""
+    experiment = KatibController().render(name)
+    (container,) = experiment.spec["trialTemplate"]["trialSpec"]["spec"]["template"]["spec"]["containers"]
+    container["command"][:3] = ["echo", "val_accuracy=${trialParameters.learning_rate}"]
+    result = KatibController().submit(experiment).wait()
+    assert len(result.trials) == experiment.max_trials
+    assert result.params["learning_rate"] == max(trial.params["learning_rate"] for trial in result.trials)
