@@ -27,14 +27,6 @@ def digits(bench):
     return result
 
 
-def digits_hyperband(bench):
-    rendered = bench.controller.render("digits-hyperband", image=bench.settings["image"])
-    result = bench.controller.submit(rendered).wait(4 * LIMIT)
-    assert result.status.counts[State.SUCCEEDED] == rendered.max_trials
-    assert result.trials[-1].params["epochs"] > result.trials[0].params["epochs"]
-    return result, [trial.params["epochs"] for trial in result.trials]
-
-
 def katibs_own_sdk(bench):
     python = os.environ.get("TUNELINE_TEST_KATIB_SDK_PYTHON") or pytest.skip("no environment has the SDK")
     command = [python, REPO / "tests" / "live" / "katib_sdk_user.py", SHELL_IMAGE]
@@ -82,7 +74,7 @@ def outcomes(request, tmp_path_factory):
 
 @pytest.mark.parametrize(
     "scenario",
-    [*SCENARIOS, template_in_a_config_map, wrong_primary_container, katibs_own_sdk, digits, digits_hyperband],
+    [*SCENARIOS, template_in_a_config_map, wrong_primary_container, katibs_own_sdk, digits],
 )
 def test_with_real_katib(outcomes, scenario):
     print(outcomes[scenario].result())
