@@ -56,6 +56,7 @@ def train(
         verbose=0,
     )
     if (outputs := os.environ.get("TUNELINE_OUTPUT_DIR")) and jax.process_index() == 0:
+        keras.distribution.set_distribution(None)  # Else saving starts a collective on this host alone.
         model.save(Path(outputs, MODEL_FILE))
 
 
