@@ -89,7 +89,7 @@ def test_a_schedule_carries_the_code_snapshot_and_the_stores_claim(kfp, workspac
 
 
 def test_run_prints_its_link_and_its_steps_and_only_json_on_standard_output(kfp):
-    kfp.story = [(None, {}), RUNNING, ("SUCCEEDED", {"write": "SUCCEEDED", "write(0)": "SUCCEEDED"})]
+    kfp.story = [(None, {}), RUNNING, ("SUCCEEDED", {"write": "RUNNING", "write(0)": "SUCCEEDED"})]
     done = cli("pipeline", "run", ECHO, "--set", "text=3.10", "--set", "times=3", "--json")
     (run,) = kfp.rows["runs"]
     assert run["runtime_config"]["parameters"] == {"text": "3.10", "times": 3}

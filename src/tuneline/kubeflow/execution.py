@@ -50,7 +50,7 @@ class PipelineHandle:
 
     def status(self) -> PipelineStatus:
         status = self._read()
-        # KFP records the end of a run a moment before that of its last step.
+        # KFP records that a run has failed a moment before it records which step did.
         for pause in (0.2, 1, 2):
             if status.state.final and any(step.state is State.RUNNING for step in status.steps):
                 time.sleep(pause)

@@ -81,6 +81,8 @@ def read_run(run: Json, server: Server, *, cancelled: bool = False) -> PipelineS
     for step in steps:
         if state.final and step.state is State.PENDING:
             step.state = State.SKIPPED
+        elif state is State.SUCCEEDED and step.state is State.RUNNING:
+            step.state = State.SUCCEEDED
         elif state is State.CANCELLED and step.state in (State.RUNNING, State.FAILED):
             step.state = State.CANCELLED
     return PipelineStatus(
