@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from katib_bench import algorithm, experiment
+from kubernetes import client
 
 import tuneline
 from tuneline.params import grid_points
@@ -138,3 +139,12 @@ def test_only_a_trainer_needs_a_shared_store():
     assert check_options(run_of(experiment("own", "train"), settings=settings)) == []
     with pytest.raises(tuneline.SetupError, match="pods cannot reach"):
         check_options(run_of(experiment("own", "train"), work=TRAINER, settings=settings))
+
+
+def test_a_trial_built_from_the_kubernetes_clients_models_has_only_what_was_set():
+    manifest = experiment("models", "train")
+    container = client.V1Container(name="trial", image="trainer:1", command=["train", "${trialParameters.x}"])
+    pod = client.V1PodTemplateSpec(spec=client.V1PodSpec(restart_policy="Never", containers=[container]))
+    job = client.V1Job(api_version="batch/v1", kind="Job", spec=client.V1JobSpec(template=pod))
+    manifest["spec"]["trialTemplate"]["trialSpec"] = job
+    assert list(job_of(as_experiment(manifest, "katib").manifest)["spec"]) == ["template"]

@@ -111,7 +111,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         value = value.value
     elif hasattr(value, "attribute_map"):
-        value = {key: getattr(value, name) for name, key in value.attribute_map.items()}
+        fields = {key: getattr(value, name) for name, key in value.attribute_map.items()}
+        value = {key: entry for key, entry in fields.items() if entry is not None}
     elif hasattr(value, "to_dict"):
         value = value.to_dict()
     elif hasattr(value, "tolist"):
