@@ -15,7 +15,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
-demo: $(VENV)/.all ## Tune, train and retrain on this machine.
+demo: $(VENV)/.all ## Tune, train and evaluate on this machine.
 	$(RUN) tuneline demo
 
 dev: $(VENV)/.dev ## Only make the environment of the tests.

@@ -1,7 +1,8 @@
 """Tune, train and retrain models with Kubeflow Pipelines and Katib, on a laptop or a cluster."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from tuneline import lazy
 
 __version__ = "0.1.0"
 
@@ -76,12 +77,4 @@ if TYPE_CHECKING:
     from tuneline.tuning.experiment import Experiment
     from tuneline.tuning.result import ExperimentHandle, Result
 else:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names.split():
-                return getattr(import_module(f"tuneline.{module}"), name)
-        raise AttributeError(f"module 'tuneline' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+    __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy

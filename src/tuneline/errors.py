@@ -83,6 +83,10 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        if module == "keras" and str(error.name).startswith("tensorflow"):
+            raise SetupError(
+                "Keras looks for TensorFlow. Set KERAS_BACKEND=jax before it is imported."
+            ) from None
         raise SetupError(
             f'{purpose} needs {error.name}. In a clone of tuneline, run: pip install ".[{extra}]"',
             reason="MissingExtra",

@@ -20,7 +20,7 @@ from tuneline.settings import Settings
 
 RELEASED = Path(__file__).with_name("released.json")
 MODULES = ["", ".components", ".elastic", ".kubeflow", ".models", ".params", ".pipelines", ".reports"]
-MODULES += [".runtime.callbacks", ".runtime.checkpoints"]
+MODULES += [".runtime.callbacks", ".runtime.checkpoints", ".runtime.hosts_data", ".katib_experiments.digits"]
 
 
 def names_of(path, thing):
@@ -29,6 +29,7 @@ def names_of(path, thing):
     if inspect.isfunction(thing):
         yield from (f"{path}({name})" for name in inspect.signature(thing).parameters if name != "self")
     elif inspect.isclass(thing):
+        built_by_users = not thing.__name__.endswith(("Handle", "Result"))
         for owner in (each for each in thing.__mro__ if each.__module__.startswith("tuneline")):
             for name, member in (dict.fromkeys(vars(owner).get("__annotations__", ())) | vars(owner)).items():
                 if not name.startswith(("_", "model_")) or (

@@ -1,7 +1,8 @@
 """Compile, upload, run and schedule pipelines. `docs/pipelines.md` and `docs/schedules.md` describe these."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from tuneline import lazy
 
 __all__ = [
     "PipelineFailed",
@@ -57,12 +58,4 @@ if TYPE_CHECKING:
     from tuneline.kubeflow.status import PipelineStatus, Schedule
     from tuneline.kubeflow.upload import Upload, upload_pipeline
 else:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names.split():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return list(__all__)
+    __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy
