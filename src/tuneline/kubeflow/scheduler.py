@@ -112,7 +112,7 @@ class Scheduler:
         """Close a tick whose process is gone, and tell of each start and end."""
         self._reap(folder.name)
         tick = folder.last_tick()
-        result = tick and folder.result(tick)
+        result = folder.result(tick) if tick else None
         # What had ended before the first look is no news.
         told = self._told.setdefault(folder.name, (tick, result) if result else None)
         if tick is None:
