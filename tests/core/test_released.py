@@ -32,9 +32,7 @@ def names_of(path, thing):
         built_by_users = not thing.__name__.endswith(("Handle", "Result"))
         for owner in (each for each in thing.__mro__ if each.__module__.startswith("tuneline")):
             for name, member in (dict.fromkeys(vars(owner).get("__annotations__", ())) | vars(owner)).items():
-                if not name.startswith(("_", "model_")) or (
-                    name == "__init__" and inspect.isfunction(member)
-                ):
+                if not name.startswith(("_", "model_")) or (name == "__init__" and built_by_users):
                     yield from names_of(f"{path}.{name}", member)
 
 
