@@ -1,6 +1,7 @@
 """Every test runs in an empty folder, with a store of its own and no way to reach a cloud."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = ["cluster_fixtures"]
+
+# Started in the background, pytest ignores SIGINT, and so would the clients that tests send Ctrl-C to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ.update(
     KERAS_BACKEND="jax",

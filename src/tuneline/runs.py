@@ -1,12 +1,14 @@
 """Listing the store's runs, and opening one of any kind."""
 
+import time
 from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
 from tuneline.jobs.job import JobHandle
+from tuneline.jobs.sources import LAPSED
 from tuneline.layout import RunFolder
-from tuneline.records import RunStatus
+from tuneline.records import Marker, Run, RunStatus
 from tuneline.settings import load_settings
 from tuneline.store import Store
 from tuneline.tuning.lookup import find_run, open_tracker, stored_runs
@@ -36,4 +38,13 @@ def attach_batch(id: str, **settings: Any) -> BatchHandle:
 def list_runs(**settings: Any) -> list[RunStatus]:
     """The last stored status of each run, newest first. It asks no cluster."""
     store = Store.open(load_settings(**settings))
-    return [RunFolder(store, run.id).summary() or RunStatus.of(run) for run in stored_runs(store)]
+    return [_stored_status(run, RunFolder(store, run.id)) for run in stored_runs(store)]
+
+
+def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
+    status = folder.summary() or RunStatus.of(run)
+    # When a lease on Katib lapses, no one is left to write that down.
+    lease = None if status.state.final else Marker.read(folder.store, folder.lease_key)
+    if lease and lease.time < time.time():
+        status.state, status.reason, status.message = LAPSED.state, LAPSED.reason, LAPSED.message
+    return status

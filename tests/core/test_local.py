@@ -87,6 +87,7 @@ def test_a_lapsed_lease_stops_the_work_and_the_same_id_takes_it_up(workspace):
     batch = tasks.gated.run_async_map(gates, id="leased", lease=600, max_concurrent=1)
     eventually(lambda: batch.status().counts["SUCCEEDED"])
     batch.tracker.renew(0.001)
+    assert tuneline.list_runs()[0].reason == "LeaseLapsed"
     assert tuneline.attach("leased").wait().reason == "LeaseLapsed"
 
     Path(gates[1]).touch()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from tuneline.errors import SetupError, StoreError, TunelineError
 from tuneline.jobs.backend import Backend, UnitState, open_backend
 from tuneline.jobs.ledger import Ledger
-from tuneline.jobs.sources import Verdict, open_source
+from tuneline.jobs.sources import CANCELLED, LAPSED, OUT_OF_TIME, Verdict, open_source
 from tuneline.layout import RunFolder
 from tuneline.records import Assignment, Attempt, Events, Marker, Run, State, Task
 from tuneline.store import PatientStore
@@ -137,14 +137,12 @@ class Driver:
         self._next_check = time.monotonic() + self._tick
         run, store = self._run, self._folder.store
         if request := Marker.read(store, self._folder.cancel_key):
-            state = State.CANCELLED if request.reason == "Cancelled" else State.FAILED
-            return Verdict(state, request.reason, request.message)
+            cancelled = request.reason == CANCELLED.reason
+            return CANCELLED if cancelled else Verdict(State.FAILED, request.reason, request.message)
         if (lease := Marker.read(store, self._folder.lease_key)) and lease.time < time.time():
-            return Verdict(
-                State.CANCELLED, "LeaseLapsed", "The step that started it stopped renewing its lease."
-            )
+            return LAPSED
         if run.max_duration and time.time() > run.created + run.max_duration:
-            return Verdict(State.SUCCEEDED, "MaxDurationReached", "The search reached its max_duration.")
+            return OUT_OF_TIME
         return None
 
     def _dispatch(self, backend: Backend) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuneline.errors import NotFound, SetupError, StoreError
 from tuneline.jobs.backend import Backend, UnitState, open_backend
-from tuneline.jobs.sources import planned_tasks
+from tuneline.jobs.sources import CANCELLED, LAPSED, planned_tasks
 from tuneline.layout import RunFolder
 from tuneline.records import Inputs, Marker, Reopening, Run, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
@@ -36,7 +36,7 @@ class DriverTracker:
         status = self._summary()
         if lease:
             self.renew(lease)
-        if status.reason == "LeaseLapsed":
+        if status.reason == LAPSED.reason:
             self._restart(keep_lease=bool(lease))
         elif not status.state.final:
             self._backend.start_driver()
@@ -89,7 +89,7 @@ class DriverTracker:
 
     def cancel(self) -> None:
         if not self._summary().state.final:
-            self._request_end("Cancelled", "It was cancelled.")
+            self._request_end(CANCELLED.reason, CANCELLED.message)
 
     def clean(self) -> None:
         if self._summary().state.final:
@@ -143,7 +143,7 @@ class DriverTracker:
                 return UnitState(State.PENDING, error.reason, str(error))
         return driver or UnitState(State.RUNNING)
 
-    def _request_end(self, reason: str, message: str) -> None:
+    def _request_end(self, reason: str | None, message: str) -> None:
         Marker(time=time.time(), reason=reason, message=message).create(self._store, self._folder.cancel_key)
 
     def _restart(self, *, keep_lease: bool) -> None:

@@ -18,6 +18,12 @@ class Verdict:
     message: str
 
 
+BUDGET_SPENT = Verdict(State.SUCCEEDED, "MaxTrialsReached", "Every trial of the budget has run.")
+OUT_OF_TIME = Verdict(State.SUCCEEDED, "MaxDurationReached", "The search reached its max_duration.")
+CANCELLED = Verdict(State.CANCELLED, "Cancelled", "It was cancelled.")
+LAPSED = Verdict(State.CANCELLED, "LeaseLapsed", "The step that started it stopped renewing its lease.")
+
+
 class Source(Protocol):
     verdict: Verdict | None
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any
 
-from tuneline.jobs.sources import Verdict
+from tuneline.jobs.sources import BUDGET_SPENT, Verdict
 from tuneline.params import Choice
 from tuneline.records import Attempt, Collector, Run, RunStatus, State, StopRule, Task, TaskInput, TaskStatus
 from tuneline.runtime.launcher import primary_container
@@ -79,7 +79,7 @@ class Search:
 
     def conclude(self, status: RunStatus, verdict: Verdict | None) -> Verdict:
         if self._count == self._experiment.max_trials:
-            ending = Verdict(State.SUCCEEDED, "MaxTrialsReached", "Every trial of the budget has run.")
+            ending = BUDGET_SPENT
         else:
             ending = Verdict(State.SUCCEEDED, "SearchExhausted", "The algorithm has nothing left to try.")
         return conclude(status, verdict or self._ending or ending)

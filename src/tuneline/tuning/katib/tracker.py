@@ -13,7 +13,7 @@ from tuneline.cluster.stalls import Stall
 from tuneline.errors import NotFound, SetupError, StoreError
 from tuneline.jobs.backend import UnitState
 from tuneline.jobs.kubernetes.access import share_folder
-from tuneline.jobs.sources import Verdict
+from tuneline.jobs.sources import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Verdict
 from tuneline.layout import RunFolder
 from tuneline.records import Marker, Record, Run, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
@@ -114,7 +114,7 @@ class KatibTracker:
         else:
             store.delete(folder.lease_key)
         if not self._deployment.start(self._journal, lease):
-            Ending(verdict=verdicts.BUDGET_SPENT, resumable=False).create(store, self._ending_key)
+            Ending(verdict=BUDGET_SPENT, resumable=False).create(store, self._ending_key)
         Sent(context=self._cluster.connection.context, namespace=self._cluster.namespace).write(
             store, self._sent_key
         )
@@ -173,7 +173,7 @@ class KatibTracker:
 
     def cancel(self) -> None:
         if not self._stored_final() and not self._step(view := look(self._cluster, self._run)).state.final:
-            self._finish(view, self._agree(Ending(verdict=verdicts.CANCELLED, resumable=True)))
+            self._finish(view, self._agree(Ending(verdict=CANCELLED, resumable=True)))
             self._deployment.await_pods()
 
     def clean(self) -> None:
@@ -228,12 +228,12 @@ class KatibTracker:
             )
             beside = not all(map(experiment_end, view.sides))
             waits = run.finish_running and (beside or bool(self._journal.unfinished))
-            if fault or late or not (waits or (beside and verdict == verdicts.BUDGET_SPENT)):
+            if fault or late or not (waits or (beside and verdict == BUDGET_SPENT)):
                 return Ending(verdict=verdict, resumable=False)
         elif fault:
             return Ending(verdict=Verdict(State.FAILED, fault.reason, fault.message), resumable=True)
         elif late:
-            return Ending(verdict=verdicts.OUT_OF_TIME, resumable=False)
+            return Ending(verdict=OUT_OF_TIME, resumable=False)
         return None
 
     def _agree(self, ending: Ending) -> Verdict:
@@ -242,7 +242,7 @@ class KatibTracker:
 
     def _finish(self, view: View, verdict: Verdict) -> RunStatus:
         """Store the trials, then stop them. Any client may repeat it, to complete what another began."""
-        ours = not self._adopted or verdict == verdicts.CANCELLED
+        ours = not self._adopted or verdict == CANCELLED
         if ours:
             view = look(self._cluster, self._run) if self._journal.unfinished else view
             self._journal.close(view, UnitState(State.CANCELLED, verdict.reason, verdict.message))
@@ -265,7 +265,7 @@ class KatibTracker:
             )
             return RunStatus.of(self._run, reason="NotSent", message=message)
         lease = Marker.read(self._store, self._folder.lease_key)
-        verdict = verdicts.LAPSED if lease and lease.time < time.time() + 2 else verdicts.DELETED
+        verdict = LAPSED if lease and lease.time < time.time() + 2 else verdicts.DELETED
         self._journal.load()
         trials = {trial.name: trial for trial in [*(last.tasks if last else []), *self._journal.trials]}
         for index, trial in enumerate(trials.values()):

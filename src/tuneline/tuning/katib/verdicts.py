@@ -3,17 +3,13 @@
 from collections.abc import Sequence
 
 from tuneline.cluster.resources import Object
-from tuneline.jobs.sources import Verdict
+from tuneline.jobs.sources import BUDGET_SPENT, Verdict
 from tuneline.records import State, TaskStatus
 from tuneline.tuning.experiment import Experiment
 from tuneline.tuning.katib.diagnosis import suggestion_failure
 from tuneline.tuning.verdict import reached_goal
 
-BUDGET_SPENT = Verdict(State.SUCCEEDED, "MaxTrialsReached", "Every trial of the budget has run.")
-OUT_OF_TIME = Verdict(State.SUCCEEDED, "MaxDurationReached", "The search reached its max_duration.")
-CANCELLED = Verdict(State.CANCELLED, "Cancelled", "It was cancelled.")
 DELETED = Verdict(State.CANCELLED, "Deleted", "Its Experiment was deleted.")
-LAPSED = Verdict(State.CANCELLED, "LeaseLapsed", "The step that started it stopped renewing its lease.")
 
 
 def katibs_verdict(
