@@ -10,6 +10,9 @@ PYTEST := $(RUN) python -m pytest
 # uv is used if it is there, only because it is faster.
 INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --python "$(BIN)/python","$(BIN)/python" -m pip install)
 
+# Tasks start many interpreters, and without bytecode each would compile tuneline again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo dev test lint test-cluster test-live test-faults bench
 
 help: ## List the targets.

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from api_proxy import api_proxy
 from cluster_fixtures import open_sandbox, token_for, write_kubeconfig
-from helpers import eventually
+from helpers import TUNELINE, eventually
 
 import tuneline
 from tuneline.cluster.rbac import rbac_manifests
@@ -22,10 +21,6 @@ from tuneline.tuning.katib.objects import EXPERIMENT_LABEL, EXPERIMENTS, INJECTI
 pytest.register_assert_rewrite("katib_scenarios")
 
 SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
-# A test run in a shell's background would otherwise hand on its deafness to Ctrl-C.
-MAIN = """import runpy, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
-runpy.run_module("tuneline", run_name="__main__")"""
 LIMIT = 420  # Only turns a hang into a failure.
 
 
@@ -118,9 +113,7 @@ class Bench:
         """The command line, in the background."""
         env = self.sandbox.env | {"TUNELINE_ENGINE": "katib"} | env
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(
-            [sys.executable, "-c", MAIN, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes
-        )
+        return subprocess.Popen([*TUNELINE, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes)
 
     def file(self, manifest):
         path = self.folder / f"{name_of(manifest)}.yaml"
