@@ -12,8 +12,8 @@ import urllib3
 class ApiProxy(ThreadingHTTPServer):
     """`fault(method, path)` returns None, a status to answer with, or one of these:
 
-    "drop" closes the connection unheard, "lose" closes it after the server has acted, and "expire" asks the
-    server for a version that it no longer has.
+    "drop" closes the connection unheard, "lose" closes it after the server has acted, and "expire" answers a
+    watch as the server does for a version that it no longer has. A young cluster has all of its versions.
     """
 
     daemon_threads = True
@@ -55,7 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int) or fault == "drop":
             return
         if fault == "expire":
-            path = re.sub(r"resourceVersion=\d+", "resourceVersion=1", path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(
+                b'{"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}}\n'
+            )
+            return
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
         answer = proxy.pool.urlopen(
             self.command, proxy.upstream + path, body=body, headers=headers, preload_content=False

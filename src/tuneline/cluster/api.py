@@ -135,7 +135,8 @@ class Cluster:
             if error.status not in (400, 404):
                 raise
             return ""
-        return data.decode(errors="replace")
+        # Of a container that has just been removed, the kubelet sends this in place of an error.
+        return "" if data.startswith(b"unable to retrieve container logs") else data.decode(errors="replace")
 
     def log_stream(
         self, pod: str, container: str | None, *, tail: int | None = None, follow: bool = False, **query: str
