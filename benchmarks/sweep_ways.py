@@ -1,11 +1,12 @@
 """Random search of a learning rate, two trials at a time, with tuneline and with Optuna."""
 
 import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
 
-def with_tuneline(train: Callable[[float], Any], trials: int, **mode: Any) -> list[float]:
+def with_tuneline(train: Callable[[float], Any] | str, trials: int, **mode: Any) -> list[float]:
     import tuneline
 
     space = {"lr": tuneline.Float(1e-4, 1e-1, log=True)}
@@ -26,3 +27,7 @@ def with_optuna(train: Callable[[float], float], trials: int) -> list[float]:
 
 def report(losses: list[float]) -> None:
     print(json.dumps(losses))
+
+
+if __name__ == "__main__":  # Given as `module:function`, the trainer is not imported by this process.
+    report(with_tuneline(sys.argv[1], int(sys.argv[2]), reuse_workers=True))

@@ -1,8 +1,9 @@
-"""Times whole processes that each run one sweep, from an empty folder and cache, and prints the ratios."""
+"""Times whole processes that each run one sweep, in a new folder with no cache, and prints the ratios."""
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ WAYS = {
     "KerasTuner": ("sweep_keras.py", "kerastuner"),
     "tuneline, a process a trial": ("sweep_keras.py", "fork"),
     "tuneline, reuse_workers": ("sweep_keras.py", "reuse"),
+    "tuneline, reuse_workers, trainer given by name": ("sweep_ways.py", "sweep_keras:train"),
     "tuneline, pack (JAX model)": ("sweep_jax.py", "pack"),
     "Optuna, two threads (JAX model)": ("sweep_jax.py", "optuna"),
 }
@@ -26,7 +28,9 @@ def measure(script: str, way: str, trials: int) -> tuple[float, list[float]]:
         name: value for name, value in os.environ.items() if not name.startswith(("TUNELINE_", "JAX_COMP"))
     }
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, str(Path(__file__).resolve().with_name(script)), way, str(trials)]
+        for source in Path(__file__).parent.glob("sweep_*.py"):
+            shutil.copy(source, folder)
+        command = [sys.executable, script, way, str(trials)]
         began = time.perf_counter()
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         seconds = time.perf_counter() - began

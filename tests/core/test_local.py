@@ -36,6 +36,28 @@ def test_a_crash_or_a_time_out_harms_no_other_task(reuse):
     assert "cannot be sent back" in str(results[6])
 
 
+def test_a_reused_worker_collects_what_earlier_tasks_left():
+    source = """
+        import gc, sys, weakref
+        import tuneline
+
+        class Model: ...
+
+        @tuneline.run()
+        def train(_):
+            earlier = vars(sys).setdefault("models", [])
+            gc.collect()
+            alive = sum(each() is not None for each in earlier)
+            model = Model()
+            model.itself = model
+            earlier.append(weakref.ref(model))
+            return len(earlier), alive, gc.get_threshold()[0] > 0
+
+        print(train.run_async_map(range(4), max_concurrent=1, reuse_workers=True).results()[-1])
+    """
+    assert python(source) == "(4, 0, True)"
+
+
 def test_a_preempted_task_resumes_with_its_checkpoint_and_metrics_at_no_retry():
     job = tasks.resume_after_sigterm.run_async()
     eventually(lambda: "step=1" in job.logs())

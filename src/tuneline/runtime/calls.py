@@ -1,12 +1,14 @@
 """Calls the user's function, in a child. It imports little, since every fresh child pays for it."""
 
+import gc
 import importlib
 import json
 import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,22 @@ def load_target(target: str) -> Any:
     return found
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off what the block imports, which lives as long as the process.
+
+    Collecting takes a fifth of the time that Keras needs to load, and after a fork it copies every page.
+    """
+    thresholds, loaded = gc.get_threshold(), len(sys.modules)
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if len(sys.modules) > loaded:  # Otherwise a reused worker would keep each trial's garbage.
+            gc.freeze()
+        gc.set_threshold(*thresholds)
+
+
 def perform(call: Call) -> int:
     """Run a call and write down how it went. Returns an exit code."""
     os.environ.update(call.env)
@@ -76,9 +94,10 @@ def _call(call: Call, outcome: dict[str, Any]) -> None:
 
         initialize()
     at_start = _framework_env()
-    function, fixed = _unpickle(call.function, call.data)
-    if isinstance(function, str):
-        function = load_target(function)
+    with importing():
+        function, fixed = _unpickle(call.function, call.data)
+        if isinstance(function, str):
+            function = load_target(function)
     after_import, imported = _framework_env(), list(sys.modules)
 
     results = _results(call, function, fixed)

@@ -5,7 +5,6 @@ For each call it answers with the id of the process that makes it, and then that
 """
 
 import atexit
-import gc
 import importlib
 import os
 import sys
@@ -15,7 +14,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import NoReturn
 
-from tuneline.runtime.calls import Call, perform
+from tuneline.runtime.calls import Call, importing, perform
 
 
 def serve(mode: str, connection: Connection) -> NoReturn:
@@ -52,13 +51,11 @@ def _preload(call: Call) -> bool:
     """Import what the children will need. Returns whether this process is still safe to fork."""
     if call.preload:
         os.environ.update(call.preload_env)
-        gc.disable()
-        for name in call.preload:
-            # A child that needs a broken module will meet the error itself, and show it.
-            with suppress(Exception):
-                importlib.import_module(name)
-        gc.freeze()  # Collecting in a child would otherwise copy every page that the imports filled.
-        gc.enable()
+        with importing():
+            for name in call.preload:
+                # A child that needs a broken module will meet the error itself, and show it.
+                with suppress(Exception):
+                    importlib.import_module(name)
     jax, torch = sys.modules.get("jax._src.xla_bridge"), sys.modules.get("torch.cuda")
     return not (jax and jax.backends_are_initialized()) and not (torch and torch.is_initialized())
 
