@@ -66,7 +66,7 @@ class KfpServer(ThreadingHTTPServer):
         self.rows = {name: [] for name in COLLECTIONS}
         self.multi_user = False
         self.credential = None  # A header and the value that it must have.
-        self.sign_in_page = False  # Answer a missing credential as Dex does, not with a 401.
+        self.sign_in_page = None  # The status of a web page that answers a missing credential, as Dex does.
         self.faults = []  # A request pattern, and a status or "lost" for its next reply.
         self.story = [("SUCCEEDED", {})]  # A new run's state and nodes, one entry each time it is read.
         self.requests = []
@@ -191,7 +191,7 @@ class Handler(BaseHTTPRequestHandler):
                 and (given := self.headers.get(server.credential[0])) != server.credential[1]
             ):
                 if server.sign_in_page:
-                    return self.reply(200, "<html>Log in to your account</html>")
+                    return self.reply(server.sign_in_page, "<html>Log in to your account</html>")
                 return self.refuse(401, f"Unauthenticated: {given} is not valid")
             fault = next((fault for fault in server.faults if re.match(fault[0], request)), None)
             if fault:

@@ -65,6 +65,12 @@ def test_a_refusal_is_not_retried_and_keeps_the_servers_words(proxy, cluster):
     assert "RFC 1123" in caught.value.detail
 
 
+def test_a_proxys_error_page_is_not_quoted(proxy, cluster):
+    proxy.script(403)
+    with pytest.raises(ClusterError, match=r"^Cannot list jobs: HTTP 403 Forbidden\.$"):
+        cluster.list(JOBS)
+
+
 def test_a_refused_token_is_read_again(kubernetes, proxy, cluster):
     proxy.sign_in("expired")
     with pytest.raises(ClusterError, match="Sign in"):

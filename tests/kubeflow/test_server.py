@@ -248,9 +248,10 @@ def test_the_service_account_token_is_read_again_as_it_is_renewed(kfp, monkeypat
     assert handle.wait().state == "SUCCEEDED"
 
 
-def test_a_sign_in_page_is_not_taken_for_an_empty_list(kfp):
-    kfp.credential, kfp.sign_in_page = ("Cookie", "session=1"), True
-    with pytest.raises(SetupError, match="sign-in page"):
+@pytest.mark.parametrize(("status", "message"), [(200, "sign-in page"), (403, "403: a web page")])
+def test_a_sign_in_page_is_neither_quoted_nor_taken_for_an_empty_list(kfp, status, message):
+    kfp.credential, kfp.sign_in_page = ("Cookie", "session=1"), status
+    with pytest.raises(SetupError, match=message):
         kubeflow.list_schedules()
 
 

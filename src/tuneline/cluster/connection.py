@@ -97,7 +97,8 @@ class Connection:
         try:
             detail = str(json.loads(text)["message"])
         except (ValueError, KeyError, TypeError):
-            detail = f"HTTP {response.status} {text.strip()[:200]}".strip()
+            words = response.reason if text.lstrip().startswith("<") else text  # A proxy's page says no more.
+            detail = " ".join(f"HTTP {response.status} {words or ''}".split())[:200]
         raise failure(action, response.status, detail)
 
     def no_answer(self, action: str, error: Exception) -> ClusterError:

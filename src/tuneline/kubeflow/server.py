@@ -140,7 +140,8 @@ class Server:
 
     def _refusal(self, status: int, body: str) -> Exception:
         fields = _object(body)
-        said = (fields.get("message") or fields.get("error_message")) if fields is not None else body
+        plain = "a web page, so probably from a proxy" if body.lstrip().startswith("<") else body
+        said = (fields.get("message") or fields.get("error_message")) if fields is not None else plain
         said = " ".join(self._masked(str(said or "no reason given")).split())[:600].rstrip(".")
         text = f"Kubeflow Pipelines at {self.host} answered {status}: {said}."
         if status in (401, 403):
