@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -69,10 +68,10 @@ def s3(kubernetes, monkeypatch):
 
 
 def unreliable(chaos, name, budget, chance):
-    """A proxy's `fault`, which spends a budget of them. Writes are rarer, and so are hit more often."""
+    """A proxy's `fault`, which spends a budget of them. `chance` is a read's, and then a write's."""
 
     def fault(method, path):
-        if budget and chaos.random() < (chance / 10 if method in ("GET", "HEAD") else chance):
+        if budget and chaos.random() < chance[method not in ("GET", "HEAD")]:
             chaos.count(f"{name}: {(chosen := budget.pop())}")
             return chosen
 
@@ -80,7 +79,7 @@ def unreliable(chaos, name, budget, chance):
 
 
 def submit(spawn, kind, run_id, log):
-    client = spawn(REPO / "tests/project/fault_client.py", kind, run_id, TASKS, log, stderr=subprocess.PIPE)
+    client = spawn(REPO / "tests/project/fault_client.py", kind, run_id, TASKS, log)
     store = Store(os.environ["TUNELINE_STORE"], endpoint=os.environ["TUNELINE_TEST_STORE_ENDPOINT"])
     return client, RunFolder(store, run_id)
 
@@ -89,11 +88,11 @@ def submit(spawn, kind, run_id, log):
 def test_a_faulty_bucket(kind, s3, chaos, spawn, monkeypatch, workspace):
     monkeypatch.setenv("TUNELINE_BACKEND", "local")  # So that the driver and runners pass the proxy too.
     budget = chaos.choices(FAULTS, k=chaos.share(0.1))
-    s3.fault = unreliable(chaos, "S3", budget, 0.3)
+    s3.fault = unreliable(chaos, "S3", budget, (0.03, 0.3))
     while budget:
         run_id = f"{kind}-{os.getpid()}-{len(budget)}"
         client, _ = submit(spawn, kind, run_id, workspace.parent / "ran")
-        assert client.wait() == 0, client.stderr.read()
+        assert client.wait() == 0
         status = check_run(tuneline.attach(run_id), TASKS, {})
         assert {task.attempts for task in status.tasks} == {1}
         eventually(lambda run_id=run_id: not processes_of(run_id))
@@ -106,9 +105,10 @@ def test_a_faulty_api_server_and_vanishing_pods(
     with api_proxy(admin.connection) as proxy:
         write_kubeconfig(tmp_path / "proxied", admin, token_for(admin, "tuneline"), proxy.url)
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "proxied"))
-        proxy.fault = unreliable(chaos, "API server", chaos.choices(FAULTS, k=chaos.share(0.1)), 2.5)
+        budget = chaos.choices(FAULTS, k=chaos.share(0.1))
+        proxy.fault = unreliable(chaos, "API server", budget, (0.3, 0.6))
         left, number = chaos.share(0.05), 0
-        while left:
+        while left or budget:
             number += 1
             client, folder = submit(spawn, chaos.choice(["batch", "experiment"]), f"run-{number}", "ran")
             seen = {}
@@ -120,5 +120,5 @@ def test_a_faulty_api_server_and_vanishing_pods(
                     admin.delete(PODS, name_of(pod))
                     chaos.count(f"cluster: delete a {'driver' if 'driver' in name_of(pod) else 'task'} pod")
                     left -= 1
-            assert client.wait() == 0, client.stderr.read()
+            assert client.wait() == 0
             check_run(tuneline.attach(folder.id), TASKS, seen)

@@ -11,8 +11,7 @@ from helpers import eventually
 from small_pipelines import visitor
 
 from tuneline import kubeflow
-from tuneline.jobs.processes import marked
-from tuneline.kubeflow.ticks import ScheduleFolder, Tick, TickResult
+from tuneline.kubeflow.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult
 from tuneline.models import ModelRegistry
 from tuneline.store import Store
 
@@ -49,6 +48,11 @@ def test_promotions(chaos, spawn):
         assert [file.read_text() for file in registry.path("m", number).iterdir()] == [repr(score)]
 
 
+def processes_of_tick(tick):
+    found = psutil.process_iter(["environ"]) if tick else []
+    return [each for each in found if (each.info["environ"] or {}).get(MARK_VARIABLE) == tick.mark]
+
+
 def test_schedules(chaos, spawn):
     kubeflow.create_schedule("often", visitor, {"folder": os.getcwd()}, every="1s")
     folder, store = ScheduleFolder(Store(".tuneline"), "often"), Store(".tuneline")
@@ -61,10 +65,10 @@ def test_schedules(chaos, spawn):
 
     left = chaos.share(0.1)
     while left:
-        time.sleep(chaos.uniform(0.5, 4))
+        eventually(lambda: processes_of_tick(folder.last_tick()))
+        time.sleep(chaos.uniform(0, 3))
         seen |= records("result", TickResult)
-        tick = folder.last_tick()
-        running = [process for process, _ in marked(tick.mark)] if tick else []
+        running = processes_of_tick(folder.last_tick())
         if running and chaos.random() < 0.5:
             try:
                 chaos.choice(running).kill()
@@ -89,4 +93,4 @@ def test_schedules(chaos, spawn):
     assert all(results[number] == result for number, result in seen.items() if number >= min(results))
     done = [ticks[number].due for number, result in results.items() if result.state == "SUCCEEDED"]
     assert len(set(done)) == len(done) <= Path("visits").read_text().count("end")
-    eventually(lambda: not any(marked(tick.mark) for tick in ticks.values()))
+    eventually(lambda: not any(processes_of_tick(tick) for tick in ticks.values()))
