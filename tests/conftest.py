@@ -6,7 +6,8 @@ import signal
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+EXAMPLES = int(os.environ.get("TUNELINE_TEST_EXAMPLES", 100))  # Raise it for a fuzz run.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=EXAMPLES)
 settings.load_profile("seeded")
 
 pytest_plugins = ["cluster_fixtures"]

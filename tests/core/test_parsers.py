@@ -1,9 +1,7 @@
-"""Metric lines, `:::` arguments and durations. TUNELINE_TEST_EXAMPLES makes it a fuzz run."""
-
-import os
+"""Metric lines, `:::` arguments and durations."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tuneline.durations import seconds
@@ -12,8 +10,6 @@ from tuneline.jobs.commands import parse_sweep
 from tuneline.metrics import MetricReader
 from tuneline.records import Collector
 from tuneline.runtime.launcher import fill_command
-
-examples = settings(max_examples=int(os.environ.get("TUNELINE_TEST_EXAMPLES", 100)))
 
 
 def read(*pieces, **collector):
@@ -63,7 +59,6 @@ def test_long_curves_and_many_names_are_bounded():
     assert series["loss"].curve[:3] == [(1, 0), (2, 1), (3, 2)] and 300 < len(series["loss"].curve) < 700
 
 
-@examples
 @given(st.floats(allow_nan=False, allow_infinity=False), st.binary(max_size=30), st.booleans())
 def test_any_number_is_read_back_after_any_noise(number, noise, katib):
     assert latest(noise + f"\n[tuneline] loss={number!r}\n".encode(), katib=katib)["loss"] == number
@@ -90,13 +85,11 @@ LOG_PIECES = st.sampled_from(
 )
 
 
-@examples
 @given(st.lists(LOG_PIECES, max_size=40), st.sampled_from([{}, {"katib": True}, {"json_lines": True}]))
 def test_how_a_log_is_cut_does_not_matter(pieces, collector):
     assert read(*pieces, **collector) == read(b"".join(pieces), **collector)
 
 
-@examples
 @given(st.lists(st.text(min_size=1).filter(lambda value: not value.endswith("\\")), min_size=1, max_size=4))
 def test_sweep_values_round_trip(values):
     word = "x=" + ",".join(value.replace(",", "\\,") for value in values)
@@ -104,7 +97,6 @@ def test_sweep_values_round_trip(values):
     assert fill_command(["{x}", "-{y}-"], {"x": values[0], "y": "{x}"}) == [values[0], "-{x}-"]
 
 
-@examples
 @given(st.lists(st.just(":::") | st.text("ax=,\\ {}:"), max_size=5))
 def test_any_sweep_is_read_or_refused(words):
     try:
@@ -130,7 +122,6 @@ def test_bad_durations(value):
         seconds(value)
 
 
-@examples
 @given(st.text("0123456789.hmsdw -e٣") | st.text())
 def test_any_duration_is_positive_or_refused(text):
     try:
