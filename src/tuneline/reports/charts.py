@@ -184,9 +184,9 @@ def timeline(status: RunStatus) -> Figure | None:
         }
         for state, own in bars.items()
     ]
-    lanes = _axis(
-        "slot", range=[max(len(busy), 3) + 0.5, 0.5], showgrid=False, dtick=1 + len(busy) // 12, tick0=1
-    )
+    ticks = list(range(1, len(busy) + 1, 1 + len(busy) // 12))
+    spare = max(3 - len(busy), 0) / 2  # So that one or two lanes do not fill the chart.
+    lanes = _axis("slot", range=[len(busy) + 0.5 + spare, 0.5 - spare], showgrid=False, tickvals=ticks)
     return _figure(traces, _axis(clock.unit, rangemode="tozero"), lanes, barmode="overlay")
 
 
