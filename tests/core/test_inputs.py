@@ -178,3 +178,14 @@ def test_data_is_uploaded_once():
     stored = store.local_path(f"{ref.source}/a.txt")
     before = stored.stat().st_ino
     assert tuneline.Data("data").reference(store) == ref and stored.stat().st_ino == before
+
+
+def test_text_that_the_locale_cannot_spell_is_explained():
+    env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    Path("values.yaml").write_text("{parameters: {a: [é]}, command: echo loss=1}", encoding="utf-8")
+    (trial,) = cli_json("tune", "grid", "--values", "values.yaml", code=1, env=env)["trials"]
+    assert "PYTHONUTF8=1" in trial["message"] and "Traceback" not in trial["message"]
+
+    Path("tuneline.toml").write_text('store = "données"\n', encoding="utf-8")
+    said = cli("list", code=2, env=env).stderr
+    assert r"donn\xe9es" in said and "PYTHONUTF8=1" in said

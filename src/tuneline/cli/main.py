@@ -71,6 +71,9 @@ def main() -> NoReturn:
         fail("Interrupted", "Interrupted.", 130, as_json)
     except BrokenPipeError:
         os._exit(141)  # As any program in a pipe does; a normal exit would complain while flushing.
+    except UnicodeEncodeError as error:
+        text = f"{error.object[:200]!a} cannot be written as {error.encoding}"
+        fail("Encoding", f"{text}. Set PYTHONUTF8=1, or use names that are valid UTF-8.", 2, as_json)
     except OSError as error:
         fail("OSError", f"{error.strerror or error}: {error.filename or 'check the path'}", 2, as_json)
     sys.exit(code if isinstance(code, int) else 0)

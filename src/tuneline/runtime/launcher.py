@@ -87,6 +87,10 @@ class Launcher:
                 "Check that it exists where the task runs, and is executable.",
                 reason="CommandNotFound",
             ) from None
+        except ValueError as error:
+            raise SetupError(
+                f"Cannot pass {argv[0]} its arguments: {error}. Set PYTHONUTF8=1, and leave out any NUL."
+            ) from None
 
     def learn(self, outcome: Mapping[str, Any]) -> None:
         """Note what a child imported, so that the fork server has it ready for the next."""
