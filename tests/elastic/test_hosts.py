@@ -40,6 +40,13 @@ def test_every_host_runs_and_the_first_gives_the_value_and_metrics(start):
     assert "[host 1] [tuneline] rank=1.0\n" in job.logs()
 
 
+def test_hosts_compile_the_same_program_from_their_own_copies_of_the_code(start):
+    job = start(host_tasks.print_program)
+    job.result()
+    first, second = [line.split()[-1] for line in job.logs().splitlines() if "program" in line]
+    assert first == second
+
+
 def test_an_exception_on_any_host_fails_the_job_with_that_hosts_traceback(start):
     job = start(host_tasks.fail_on, 1, min_hosts=1)
     with pytest.raises(KeyError, match="only on 1") as raised:

@@ -51,6 +51,16 @@ def wait_for(path):
     return place()[1]
 
 
+def print_program():
+    import hashlib
+
+    import jax
+
+    text = jax.jit(lambda x: x + 1).lower(1.0).as_text(debug_info=True)
+    assert "host_tasks.py" in text
+    print("program", hashlib.sha256(text.encode()).hexdigest())
+
+
 def fit(holds=()):
     """Keras data parallelism with a fixed global batch; returns the weights.
 

@@ -15,6 +15,7 @@ from tuneline.runtime.launcher import Launcher
 from tuneline.runtime.mirrors import CompilationCache
 
 PREEMPTION_GRACE = 20.0  # Of the 30 s that a pod gets; the rest is for uploading the checkpoint.
+_PATHS_TO_DROP = "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX"
 
 
 class Executor:
@@ -40,6 +41,10 @@ class Executor:
         if run.count != 1 and run.options.hosts == 1 and "JAX_COMPILATION_CACHE_DIR" not in env:
             self._cache = CompilationCache(folder.store, folder.cache_prefix, scratch / "cache")
             env = self._cache.env | env
+        if run.options.hosts > 1:
+            # Each host has the code in a folder of its own. Source paths are part of a compiled program,
+            # and JAX 0.12 waits for ever in a collective between programs that differ.
+            env[_PATHS_TO_DROP] = "|".join(filter(None, [r".*/tuneline-\w+/code/", env.get(_PATHS_TO_DROP)]))
         self._launcher = Launcher(folder, run, scratch, env, once=once)
 
     def __enter__(self) -> Self:
