@@ -66,6 +66,7 @@ class KfpServer(ThreadingHTTPServer):
         self.rows = {name: [] for name in COLLECTIONS}
         self.multi_user = False
         self.credential = None  # A header and the value that it must have.
+        self.termination = [("CANCELING", {}), ("FAILED", {})]
         self.sign_in_page = None  # The status of a web page that answers a missing credential, as Dex does.
         self.faults = []  # A request pattern, and a status or "lost" for its next reply.
         self.story = [("SUCCEEDED", {})]  # A new run's state and nodes, one entry each time it is read.
@@ -108,7 +109,7 @@ class KfpServer(ThreadingHTTPServer):
         elif verb == "terminate":
             if row.get("state") not in (None, "PENDING", "RUNNING"):
                 raise Refusal(400, f"Failed to terminate a run {row_id}. Row not found")
-            self._stories[row_id] = [("CANCELING", {}), ("FAILED", {})]
+            self._stories[row_id] = list(self.termination)
         else:
             row["status"] = f"{verb.upper()}D"
         return {}, "object"

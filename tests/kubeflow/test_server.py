@@ -149,6 +149,13 @@ def test_ctrl_c_terminates_the_run_and_wait_then_exits_1(kfp):
     assert cli_json("pipeline wait", kfp.rows["runs"][0]["run_id"], code=1)["state"] == "CANCELLED"
 
 
+def test_a_run_that_kfp_never_shows_as_cancelling_is_still_cancelled(kfp):
+    kfp.story, kfp.termination = [RUNNING], [("FAILED", {})]
+    handle = kubeflow.submit_pipeline(echo, HELLO)
+    handle.cancel()
+    assert cli_json("pipeline wait", handle.id, code=1)["state"] == "CANCELLED"
+
+
 def test_a_timeout_leaves_the_run_going_and_cancel_is_safe_to_repeat(kfp):
     kfp.story = [RUNNING]
     with pytest.raises(WaitTimeout, match="tuneline pipeline wait"):

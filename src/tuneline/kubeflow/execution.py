@@ -21,8 +21,8 @@ from tuneline.kubeflow.server import Json, Server, Unavailable, connect, require
 from tuneline.kubeflow.spec import Spec
 from tuneline.kubeflow.status import PipelineStatus, read_run
 from tuneline.kubeflow.submission import CodeDir, compile_for_server
-from tuneline.records import State
-from tuneline.store import safe_name
+from tuneline.records import Marker, State
+from tuneline.store import Store, safe_name
 
 Progress = Callable[[PipelineStatus], None]
 
@@ -46,6 +46,8 @@ class PipelineHandle:
         self._server = server
         self._pods = RunPods(server.settings, run_id)
         self._cancelled = False
+        # KFP shows a terminated run as failed, and its history often misses CANCELING.
+        self._cancel_key = f"pipelines/{self.id}/cancel.json"
         self._spec: Json | None = None
 
     def status(self) -> PipelineStatus:
@@ -93,10 +95,16 @@ class PipelineHandle:
                 raise
         else:
             self._cancelled = True
+            with suppress(SetupError):
+                marker = Marker(time=time.time(), reason="Cancelled")
+                marker.write(Store.open(self._server.settings), self._cancel_key)
 
     def _read(self) -> PipelineStatus:
         run = self._server.call(self._server.api.runs.run_service_get_run, self.id)
         self._cancelled |= run.get("state") == "CANCELING"
+        if run.get("state") == "FAILED" and not self._cancelled:
+            with suppress(SetupError):
+                self._cancelled = Store.open(self._server.settings).exists(self._cancel_key)
         self._spec = run["pipeline_spec"] = self._spec or run.get("pipeline_spec") or self._uploaded_spec(run)
         return read_run(run, self._server, cancelled=self._cancelled)
 
