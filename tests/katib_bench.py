@@ -151,6 +151,10 @@ class Bench:
         pods = self.admin.list(PODS, f"{EXPERIMENT_LABEL}={name},{TRIAL_LABEL}")
         return [pod for pod in pods if not has_ended(pod)]
 
+    def pods(self, name):
+        """Those of its trials and of its suggestion service."""
+        return self.admin.list(PODS, {EXPERIMENT_LABEL: name})
+
     def soon(self, probe):
         return eventually(lambda: probe() or time.sleep(0.4), LIMIT)
 

@@ -15,6 +15,7 @@ from katib_bench import LIMIT, algorithm, experiment
 import tuneline
 from tuneline import State
 from tuneline.cluster.resources import CONFIG_MAPS, JOBS, NAMESPACES, condition, name_of
+from tuneline.jobs.kubernetes.endings import has_ended
 from tuneline.settings import load_settings
 from tuneline.tuning.katib.objects import EXPERIMENTS, INJECTION_LABEL
 from tuneline.tuning.katib.ui import KFP_RUN, install_templates
@@ -417,6 +418,19 @@ def initial_point_beside_the_search(bench):
 
 
 @scenario
+def name_used_again_at_once(bench):
+    """The last suggestion service of that name must be gone first, or it may answer from its own space."""
+    first = bench.controller.submit(experiment("again", "echo loss=0.$X", ["7"]))
+    first.wait(LIMIT)
+    first.delete()
+    old = {name_of(pod) for pod in bench.pods("again")}
+    second = bench.controller.submit(experiment("again", "echo loss=0.$X", ["8"]))
+    assert not old & {name_of(pod) for pod in bench.pods("again") if not has_ended(pod)}
+    assert second.wait(LIMIT).params == {"x": 8}
+    return f"It waited for {sorted(old)}."
+
+
+@scenario
 def made_in_the_ui(bench):
     """Its name is then used again, and the store must not answer for the old one."""
     for value in ("7", "8"):
@@ -425,6 +439,7 @@ def made_in_the_ui(bench):
         assert result.params == {"x": int(value)}
         bench.admin.delete(EXPERIMENTS, "from-ui")
         bench.soon(lambda: not bench.get("from-ui") and not bench.trials("from-ui"))
+        bench.soon(lambda: not bench.pods("from-ui"))
         assert bench.controller.wait("from-ui").params == result.params
     return result
 

@@ -55,7 +55,9 @@ class Deployment:
             cluster.delete(EXPERIMENTS, run.id)  # Kubernetes was about to.
             search = None
         if search is None or is_leaving(search):
-            self._await(self._remains)  # A new Experiment would take the last one's Trials for its own.
+            # A new Experiment would take the last one's Trials for its own. It could also reach the last
+            # suggestion service, which lingers for 30 s and still answers from the old space.
+            self._await(lambda: self._remains(pods=True))
             manifest = search_manifest(run, journal.tried(run.id))
         else:
             manifest = search_manifest(run)
@@ -105,11 +107,11 @@ class Deployment:
         self.await_pods()
 
     def await_pods(self) -> None:
-        def running() -> list[Object]:
-            pods = if_allowed(lambda: self._cluster.list(PODS, trial_selector(self._run))) or []
-            return [pod for pod in pods if not has_ended(pod) and label(pod, TRIAL_LABEL)]
+        self._await(lambda: [pod for pod in self._live_pods() if label(pod, TRIAL_LABEL)])
 
-        self._await(running)
+    def _live_pods(self) -> list[Object]:
+        pods = if_allowed(lambda: self._cluster.list(PODS, trial_selector(self._run))) or []
+        return [pod for pod in pods if not has_ended(pod)]
 
     def _keep(self, search: Object) -> None:
         if self.lease.owns(search):
@@ -125,13 +127,14 @@ class Deployment:
         if not if_allowed(delete):  # Their owner can take them along.
             self._cluster.delete(EXPERIMENTS, self._run.id)
 
-    def _remains(self) -> list[Object]:
+    def _remains(self, *, pods: bool = False) -> list[Object]:
         cluster, names = self._cluster, [self._run.id, *side_names(self._run)]
         experiments = [each for name in names if (each := cluster.get(EXPERIMENTS, name))]
         if any(name_of(each) == self._run.id and not is_leaving(each) for each in experiments):
             return []  # Another client has started it again.
         suggestion = if_allowed(lambda: cluster.get(SUGGESTIONS, self._run.id))
-        return [*experiments, *cluster.list(TRIALS, trial_selector(self._run)), *filter(None, [suggestion])]
+        left = [*experiments, *cluster.list(TRIALS, trial_selector(self._run)), *filter(None, [suggestion])]
+        return left + (self._live_pods() if pods else [])
 
     def _await(self, left: Callable[[], list[Object]]) -> None:
         deadline = time.monotonic() + _GONE_SECONDS
