@@ -47,4 +47,6 @@ def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
     lease = None if status.state.final else Marker.read(folder.store, folder.lease_key)
     if lease and lease.time < time.time():
         status.state, status.reason, status.message = LAPSED.state, LAPSED.reason, LAPSED.message
+        for task in status.tasks:
+            task.state = task.state if task.state.final else LAPSED.state
     return status

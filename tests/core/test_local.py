@@ -109,7 +109,8 @@ def test_a_lapsed_lease_stops_the_work_and_the_same_id_takes_it_up(workspace):
     batch = tasks.gated.run_async_map(gates, id="leased", lease=600, max_concurrent=1)
     eventually(lambda: batch.status().counts["SUCCEEDED"])
     batch.tracker.renew(0.001)
-    assert tuneline.list_runs()[0].reason == "LeaseLapsed"
+    (listed,) = tuneline.list_runs()
+    assert listed.reason == "LeaseLapsed" and all(task.state.final for task in listed.tasks)
     assert tuneline.attach("leased").wait().reason == "LeaseLapsed"
 
     Path(gates[1]).touch()
