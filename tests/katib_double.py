@@ -235,7 +235,8 @@ class KatibDouble(threading.Thread):
         left = spec["maxTrialCount"] - (len(trials) - active - phases.count("MetricsUnavailable"))
         wanted = min(spec.get("parallelTrialCount", 3), left) - active
         stuck = NO_NODE in experiment["metadata"].get("annotations", {})
-        stuck |= spec["algorithm"]["algorithmName"] == "hyperband" and bool(trials) and (active or wanted) > 1
+        if spec["algorithm"]["algorithmName"] == "hyperband" and trials:
+            stuck |= active > 0 or wanted > 1  # It waits for the whole rung, and then gives only one trial.
         for position in range(len(trials), len(trials) + (0 if stuck else wanted)):
             self._create_trial(experiment, points(spec)[position % len(points(spec))], trials)
 

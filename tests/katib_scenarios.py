@@ -420,12 +420,12 @@ def initial_point_beside_the_search(bench):
 @scenario
 def name_used_again_at_once(bench):
     """The last suggestion service of that name must be gone first, or it may answer from its own space."""
-    first = bench.controller.submit(experiment("again", "echo loss=0.$X", ["7"]))
+    first = bench.controller.submit(experiment("reused", "echo loss=0.$X", ["7"]))
     first.wait(LIMIT)
     first.delete()
-    old = {name_of(pod) for pod in bench.pods("again")}
-    second = bench.controller.submit(experiment("again", "echo loss=0.$X", ["8"]))
-    assert not old & {name_of(pod) for pod in bench.pods("again") if not has_ended(pod)}
+    old = {name_of(pod) for pod in bench.pods("reused")}
+    second = bench.controller.submit(experiment("reused", "echo loss=0.$X", ["8"]))
+    assert not old & {name_of(pod) for pod in bench.pods("reused") if not has_ended(pod)}
     assert second.wait(LIMIT).params == {"x": 8}
     return f"It waited for {sorted(old)}."
 
