@@ -70,10 +70,8 @@ class PodLog:
             nonlocal line_start, repeated
             if line_start:
                 stamp, _, piece = piece.partition(b" ")
-                if not stamp[
-                    :4
-                ].isdigit():  # Not the container's line: the kubelet says that its log is gone.
-                    return
+                if not stamp[:4].isdigit():
+                    return  # Not the container's line: the kubelet says that its log is gone.
                 # sinceTime counts whole seconds, so a new connection begins with lines that were taken.
                 if not (repeated := repeated and stamp <= since):
                     self._last = max(self._last, stamp)

@@ -13,6 +13,7 @@ from typing import Any
 
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
+from tuneline.jobs.sources import CANCELLED
 from tuneline.kubeflow.compile import compile_pipeline
 from tuneline.kubeflow.local import run_local
 from tuneline.kubeflow.parameters import prepare
@@ -96,7 +97,7 @@ class PipelineHandle:
         else:
             self._cancelled = True
             with suppress(SetupError):
-                marker = Marker(time=time.time(), reason="Cancelled")
+                marker = Marker(time=time.time(), reason=CANCELLED.reason)
                 marker.write(Store.open(self._server.settings), self._cancel_key)
 
     def _read(self) -> PipelineStatus:

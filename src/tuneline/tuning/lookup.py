@@ -11,6 +11,7 @@ from tuneline.layout import RunFolder
 from tuneline.records import Run
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store, is_safe_name
+from tuneline.tuning.katib.objects import ADOPTED
 
 
 def open_tracker(run: Run, folder: RunFolder) -> Tracker:
@@ -38,7 +39,7 @@ def find_run(name: str, given: Mapping[str, Any]) -> tuple[Run, RunFolder]:
     run = Run.read(store, RunFolder(store, name).run_key) if is_safe_name(name) else None
     # People reuse names in the Katib UI, so an Experiment from there is looked up afresh.
     if (
-        (run is None or run.fingerprint == "adopted")
+        (run is None or run.fingerprint == ADOPTED)
         and settings.default_engine == "katib"
         and is_safe_name(name)
     ):
