@@ -11,7 +11,7 @@ import time
 import psutil
 
 import tuneline
-from tuneline.jobs.processes import marked
+from tuneline.jobs.local.processes import marked
 
 
 def nothing(x: float) -> float:

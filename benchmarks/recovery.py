@@ -28,7 +28,7 @@ def train(folder: str) -> float:
     import keras
     import numpy as np
 
-    from tuneline.runtime.callbacks import Checkpoint
+    from tuneline.keras import Checkpoint
 
     mark, steps = Path(folder, f"host-{jax.process_index()}"), []
     restarted = mark.exists()

@@ -12,7 +12,7 @@ from tuneline.components.promote import promote  # noqa: E402
 from tuneline.components.sweep import sweep  # noqa: E402
 from tuneline.components.train import train  # noqa: E402
 from tuneline.components.tune import tune  # noqa: E402
-from tuneline.kubeflow.placement import with_accelerator  # noqa: E402
+from tuneline.kubeflow.compile.placement import with_accelerator  # noqa: E402
 
 __all__ = [
     "check_model",

@@ -7,7 +7,7 @@ from typing import Any
 from kfp import dsl
 from kfp.dsl.python_component import PythonComponent
 
-from tuneline.kubeflow.spec import IDENTITY, NO_IMAGE
+from tuneline.kubeflow.compile.pipeline_spec import IDENTITY, NO_IMAGE
 
 # Newer versions of KFP copy a dataset's first rows into its metadata unless they are told not to.
 _OPTIONS = (

@@ -19,7 +19,7 @@ def train(epochs: int = 5, batch_size: int = 64) -> float:
     import keras
 
     from tuneline.katib_experiments.digits_data import load_split
-    from tuneline.runtime.callbacks import Checkpoint, ReportMetrics
+    from tuneline.keras import Checkpoint, ReportMetrics
     from tuneline.runtime.hosts_data import host_share
 
     print(f"Process {os.getpid()} is one of {jax.process_count()}.")

@@ -49,7 +49,7 @@ _HOMES = {
     "runtime.reporting": "report",
     "tuning.api": "tune tune_async",
     "tuning.controller": "KatibController",
-    "tuning.experiment": "Experiment",
+    "tuning.experiment.manifest": "Experiment",
     "tuning.result": "ExperimentHandle Result",
 }
 
@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from tuneline.runtime.reporting import report
     from tuneline.tuning.api import tune, tune_async
     from tuneline.tuning.controller import KatibController
-    from tuneline.tuning.experiment import Experiment
+    from tuneline.tuning.experiment.manifest import Experiment
     from tuneline.tuning.result import ExperimentHandle, Result
 else:
     __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from tuneline import __version__
 from tuneline.accelerators import hourly_rate, parse_accelerator
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import missing_rights
 from tuneline.cluster.resources import JOBS, PODS, Object, name_of
 from tuneline.durations import Duration, seconds, spell
@@ -120,7 +120,7 @@ def _rights(cluster: Cluster) -> str:
 
 
 def _katib(cluster: Cluster) -> str:
-    from tuneline.tuning.katib.preflight import check_cluster
+    from tuneline.tuning.engines.katib.preflight import check_cluster
 
     try:
         check_cluster(cluster)

@@ -5,8 +5,8 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
+from tuneline.jobs.driver.task_sources import LAPSED
 from tuneline.jobs.job import JobHandle
-from tuneline.jobs.sources import LAPSED
 from tuneline.layout import RunFolder
 from tuneline.records import Marker, Run, RunStatus
 from tuneline.settings import load_settings

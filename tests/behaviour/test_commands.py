@@ -13,7 +13,7 @@ AWKWARD = ["two words", 'it\'s "quoted"', "line\nbreak", "$(HOME)", "$$", "a; ex
 
 @pytest.fixture(autouse=True)
 def script(workspace):
-    shutil.copy(REPO / "tests/project/echo_args.py", workspace)
+    shutil.copy(REPO / "tests/support/project/echo_args.py", workspace)
 
 
 def test_values_arrive_byte_for_byte(backend):

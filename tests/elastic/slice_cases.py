@@ -10,7 +10,7 @@ import pytest
 from helpers import eventually
 
 from tuneline import InputError, elastic
-from tuneline.runtime.checkpoints import Checkpoints
+from tuneline.checkpoints import Checkpoints
 
 SLICES = {index: jax.devices()[2 * index : 2 * index + 2] for index in range(4)}
 ALL = {0, 1, 2, 3}

@@ -32,7 +32,7 @@ def spawn(workspace):
     started = []
 
     def start(*args, **options):
-        env = os.environ | {"PYTHONPATH": str(REPO / "tests/project")}
+        env = os.environ | {"PYTHONPATH": str(REPO / "tests/support/project")}
         started.append(subprocess.Popen([sys.executable, *map(str, args)], env=env, **options))
         return started[-1]
 

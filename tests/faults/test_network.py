@@ -79,7 +79,7 @@ def unreliable(chaos, name, budget, chance):
 
 
 def submit(spawn, kind, run_id, log):
-    client = spawn(REPO / "tests/project/fault_client.py", kind, run_id, TASKS, log)
+    client = spawn(REPO / "tests/support/project/fault_client.py", kind, run_id, TASKS, log)
     store = Store(os.environ["TUNELINE_STORE"], endpoint=os.environ["TUNELINE_TEST_STORE_ENDPOINT"])
     return client, RunFolder(store, run_id)
 

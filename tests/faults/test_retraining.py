@@ -11,7 +11,7 @@ from helpers import eventually
 from small_pipelines import visitor
 
 from tuneline import kubeflow
-from tuneline.kubeflow.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult
+from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult
 from tuneline.models import ModelRegistry
 from tuneline.store import Store
 

@@ -75,7 +75,7 @@ def one_run(kind, run_id, faults, left, chaos, spawn, disk):
     folder = RunFolder(Store(str(disk / "store")), run_id)
 
     def new_client():
-        script = REPO / "tests/project/fault_client.py"
+        script = REPO / "tests/support/project/fault_client.py"
         clients.append(
             spawn(script, kind, run_id, TASKS, log, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         )

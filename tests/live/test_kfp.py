@@ -22,10 +22,10 @@ from helpers import REPO, TUNELINE, cli, eventually
 
 import tuneline
 from tuneline import kubeflow
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import rbac_manifests
 from tuneline.cluster.resources import JOBS, PODS, Resource, name_of
-from tuneline.kubeflow import server as client
+from tuneline.kubeflow.client import server as client
 from tuneline.models import ModelRegistry
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
@@ -58,7 +58,7 @@ def admin(workspace, monkeypatch):
     for variable, value in settings.to_env().items():
         monkeypatch.setenv(variable, value)
     for module in ("small_pipelines.py", "line_model.py", "endless.py"):
-        shutil.copy(REPO / "tests/project" / module, workspace)
+        shutil.copy(REPO / "tests/support/project" / module, workspace)
 
     cluster = Cluster(settings)
     keys = {key: value for key, value in os.environ.items() if key.startswith("AWS_")}

@@ -5,12 +5,12 @@ from cluster_fixtures import open_sandbox
 from lint_cases import EXTRA, NORMALISED, REFUSED, VALID, WARNED, experiment
 
 from tuneline import Choice, Float, InputError, Int
-from tuneline.cluster.api import ClusterError
+from tuneline.cluster.apiserver import ClusterError
 from tuneline.cluster.resources import NAMESPACES
 from tuneline.records import Objective
-from tuneline.tuning.generate import generate
-from tuneline.tuning.render import as_experiment, render
-from tuneline.tuning.sources import shipped
+from tuneline.tuning.experiment.export import generate
+from tuneline.tuning.experiment.load import as_experiment, render
+from tuneline.tuning.experiment.sources import shipped
 
 pytestmark = pytest.mark.live
 

@@ -16,7 +16,7 @@ OWN = {"trainer": "line_model:train", "evaluator": "line_model:evaluate", "exper
 
 @pytest.fixture(autouse=True)
 def project():
-    shutil.copy(REPO / "tests/project/line_model.py", ".")
+    shutil.copy(REPO / "tests/support/project/line_model.py", ".")
     Path("search.yaml").write_text(SEARCH)
     Path("données").mkdir()
     write_data("données")

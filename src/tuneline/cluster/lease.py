@@ -3,7 +3,7 @@
 import math
 import time
 
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOBS, PODS, Object, age, condition, name_of, timestamp
 from tuneline.cluster.stalls import job_stall
 from tuneline.errors import SetupError

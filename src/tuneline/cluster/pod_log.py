@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from tuneline.cluster.api import Cluster, ClusterError, Stream
+from tuneline.cluster.apiserver import Cluster, ClusterError, Stream
 from tuneline.errors import SetupError
 
 _LONGEST_PIECE = 1 << 20

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tuneline.accelerators import Accelerator, catalog, parse_accelerator, providers
 from tuneline.accelerators.hardware import GPUS
-from tuneline.cluster.api import Cluster, ClusterError
+from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.connection import current
 from tuneline.cluster.resources import NODES, Object, condition
 from tuneline.errors import InputError, SetupError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import EVENTS, JOB_SETS, JOBS, PODS, SERVICES, Object, Resource
 
 Feature = Literal["jobs", "multi-host", "katib"]

@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from tuneline.cluster.api import Cluster, ClusterError
+from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.resources import EVENTS, Object, age, condition, name_of, timestamp
 
 # What only a person can mend gets this long, since an operator may be about to create it.

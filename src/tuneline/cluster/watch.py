@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from tuneline.cluster.api import Cluster, Labels, Stream
+from tuneline.cluster.apiserver import Cluster, Labels, Stream
 from tuneline.cluster.connection import ClusterError, failure
 from tuneline.cluster.resources import Object, Resource, name_of
 from tuneline.errors import SetupError

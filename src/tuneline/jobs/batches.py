@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tuneline.durations import Duration
 from tuneline.errors import BatchError, InputError
-from tuneline.jobs.driver_tracker import DriverTracker
+from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.handles import Handle, download_outputs, output_prefix
 from tuneline.jobs.job import task_error, task_value
 from tuneline.jobs.progress import describe_failures

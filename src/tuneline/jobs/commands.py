@@ -10,9 +10,9 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
-from tuneline.jobs.driver_tracker import DriverTracker
-from tuneline.jobs.options import concurrency, objective_of
+from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.packaging import Command, check_places, command_values, shown, split_command
+from tuneline.jobs.request import concurrency, objective_of
 from tuneline.jobs.submission import Submission, check_count
 from tuneline.records import TaskInput
 from tuneline.runtime.launcher import fill_command

@@ -8,13 +8,13 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
-from tuneline.jobs.driver_tracker import DriverTracker
+from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.job import JobHandle
-from tuneline.jobs.options import concurrency, task_options
 from tuneline.jobs.packaging import MAX_PICKLE_BYTES, pickled, shown
+from tuneline.jobs.request import concurrency, task_options
 from tuneline.jobs.submission import MAX_TASKS, Submission, check_count
 from tuneline.records import TaskInput
-from tuneline.runtime.calls import load_target
+from tuneline.runtime.child.calls import load_target
 from tuneline.runtime.reporting import in_task
 
 P = ParamSpec("P")

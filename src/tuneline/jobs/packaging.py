@@ -22,7 +22,7 @@ from tuneline.errors import InputError, did_you_mean
 from tuneline.jobs.data import Data, Uploads
 from tuneline.jobs.snapshot import is_shared_folder, project_root, upload_snapshot
 from tuneline.records import DataRef, Work
-from tuneline.runtime.calls import is_installed
+from tuneline.runtime.child.calls import is_installed
 from tuneline.runtime.launcher import PLACE
 from tuneline.store import Store
 

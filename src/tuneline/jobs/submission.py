@@ -15,8 +15,8 @@ from tuneline.durations import seconds
 from tuneline.errors import InputError
 from tuneline.jobs.data import Uploads
 from tuneline.jobs.handles import Handle, OpenTracker
-from tuneline.jobs.options import resolve_options
 from tuneline.jobs.packaging import Trainer, attach_code, describe
+from tuneline.jobs.request import resolve_options
 from tuneline.layout import RunFolder
 from tuneline.records import Inputs, Run, TaskInput
 from tuneline.store import Store
@@ -83,7 +83,7 @@ class Submission:
         """Store the run and start it; or, if its id is taken by the same work, take that up."""
         run, folder = self.run, self.folder
         if run.settings.backend == "kubernetes":
-            from tuneline.cluster.api import pinned
+            from tuneline.cluster.apiserver import pinned
 
             run.settings = pinned(run.settings)  # So that a later `wait` cannot stray to another cluster.
         inputs = Inputs(tasks=self.inputs).to_bytes()

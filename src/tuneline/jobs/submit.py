@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tuneline.jobs.driver_tracker import DriverTracker
+from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.functions import inherited_options
 from tuneline.jobs.job import JobHandle
 from tuneline.jobs.packaging import Trainer, shown

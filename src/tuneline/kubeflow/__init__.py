@@ -27,26 +27,28 @@ __all__ = [
 
 # Names load on first use: steps import this package, and inside a step most of kfp does not exist.
 _HOMES = {
-    "compile": "compile_pipeline",
-    "execution": "PipelineFailed PipelineHandle attach_pipeline run_pipeline submit_pipeline",
-    "placement": "with_accelerator",
-    "schedules": "create_schedule delete_schedule list_schedules pause_schedule resume_schedule "
+    "compile.compiler": "compile_pipeline",
+    "pipeline_runs": "PipelineFailed PipelineHandle attach_pipeline run_pipeline submit_pipeline",
+    "compile.placement": "with_accelerator",
+    "schedules.management": "create_schedule delete_schedule list_schedules pause_schedule resume_schedule "
     "schedule_logs serve_schedules",
-    "status": "PipelineStatus Schedule",
-    "upload": "Upload upload_pipeline",
+    "client.pipeline_status": "PipelineStatus Schedule",
+    "client.upload": "Upload upload_pipeline",
 }
 
 if TYPE_CHECKING:
-    from tuneline.kubeflow.compile import compile_pipeline
-    from tuneline.kubeflow.execution import (
+    from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule
+    from tuneline.kubeflow.client.upload import Upload, upload_pipeline
+    from tuneline.kubeflow.compile.compiler import compile_pipeline
+    from tuneline.kubeflow.compile.placement import with_accelerator
+    from tuneline.kubeflow.pipeline_runs import (
         PipelineFailed,
         PipelineHandle,
         attach_pipeline,
         run_pipeline,
         submit_pipeline,
     )
-    from tuneline.kubeflow.placement import with_accelerator
-    from tuneline.kubeflow.schedules import (
+    from tuneline.kubeflow.schedules.management import (
         create_schedule,
         delete_schedule,
         list_schedules,
@@ -55,7 +57,5 @@ if TYPE_CHECKING:
         schedule_logs,
         serve_schedules,
     )
-    from tuneline.kubeflow.status import PipelineStatus, Schedule
-    from tuneline.kubeflow.upload import Upload, upload_pipeline
 else:
     __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tuneline.errors import import_extra
-from tuneline.kubeflow.compile import compile_pipeline
-from tuneline.kubeflow.local import run_local
-from tuneline.kubeflow.parameters import prepare
+from tuneline.kubeflow.compile.compiler import compile_pipeline
+from tuneline.kubeflow.compile.parameters import prepare
+from tuneline.kubeflow.local.local_run import run_local
 from tuneline.settings import Settings
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 
 import psutil
 
-from tuneline.runtime.calls import Call
+from tuneline.runtime.child.calls import Call
 
 Mode = Literal["fresh", "fork", "reuse"]
 
@@ -65,7 +65,7 @@ class Worker(Child):
     def __init__(self, mode: Mode, env: Mapping[str, str]) -> None:
         self.mode = mode
         self._connection, theirs = Pipe()
-        argv = [sys.executable, "-P", "-m", "tuneline.runtime.child", mode, str(theirs.fileno())]
+        argv = [sys.executable, "-P", "-m", "tuneline.runtime.child.worker", mode, str(theirs.fileno())]
         super().__init__(argv, env, "/", subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         theirs.close()
         self._code: int | None = None

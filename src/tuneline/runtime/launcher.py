@@ -12,7 +12,7 @@ from typing import Any
 from tuneline.errors import SetupError
 from tuneline.layout import RunFolder
 from tuneline.records import DataRef, Run, Task, Work
-from tuneline.runtime.calls import Call
+from tuneline.runtime.child.calls import Call
 from tuneline.runtime.children import Child, Mode, Worker
 from tuneline.runtime.staging import extract_snapshot, fetch_data
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from tuneline.errors import StoreError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.records import Assignment
-from tuneline.runtime.attempts import Executor
+from tuneline.runtime.executor import Executor
 from tuneline.store import PatientStore
 
 STORE_LOST = 75  # EX_TEMPFAIL: not the task's fault.
@@ -32,7 +32,7 @@ def serve(folder: RunFolder, unit: str, *, bell: bool) -> int:
             task = assignment.tasks[0]
             if not folder.store.exists(folder.result_key(task.name, task.attempt)):
                 if run.options.hosts > 1 and not run.options.pathways:
-                    from tuneline.runtime.hosts import run_host
+                    from tuneline.runtime.multihost.host import run_host
 
                     return run_host(executor, task)
                 executor.execute(assignment.tasks)

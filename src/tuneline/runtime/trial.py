@@ -19,8 +19,8 @@ from tuneline.layout import RunFolder
 from tuneline.metrics import MetricReader
 from tuneline.params.space import Parameter, read_parameters
 from tuneline.records import Attempt, Collector, Run, Series, State, Task, TaskInput
-from tuneline.runtime.attempts import Executor
 from tuneline.runtime.execution import Ending, Execution
+from tuneline.runtime.executor import Executor
 from tuneline.store import PatientStore
 
 METRICS_FILE = "/var/log/katib/metrics.json"

@@ -6,12 +6,12 @@ from typing import Any
 from tuneline.durations import Duration
 from tuneline.errors import InputError
 from tuneline.jobs.functions import inherited_options
-from tuneline.jobs.options import concurrency, objective_of, resolve_options
 from tuneline.jobs.packaging import Trainer
 from tuneline.jobs.progress import Progress
+from tuneline.jobs.request import concurrency, objective_of, resolve_options
 from tuneline.jobs.submission import new_id
 from tuneline.params import Dimension
-from tuneline.tuning.generate import Algorithm, EarlyStopping, generate
+from tuneline.tuning.experiment.export import Algorithm, EarlyStopping, generate
 from tuneline.tuning.launch import launch
 from tuneline.tuning.result import ExperimentHandle, Result
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from tuneline.durations import Duration
 from tuneline.errors import InputError
-from tuneline.jobs.options import task_options
-from tuneline.tuning.experiment import Experiment
+from tuneline.jobs.request import task_options
+from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.launch import launch
 from tuneline.tuning.lookup import find_run, open_tracker
 from tuneline.tuning.result import ExperimentHandle, Result
@@ -21,7 +21,7 @@ class KatibController:
 
     def render(self, source: Any, /, values: Mapping[str, Any] | None = None, **more: Any) -> Experiment:
         """Read and lint a file or a shipped template. A `.j2` file takes variables."""
-        from tuneline.tuning.render import render
+        from tuneline.tuning.experiment.load import render
 
         return render(source, values, **more)
 

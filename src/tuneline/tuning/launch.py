@@ -10,7 +10,7 @@ from tuneline.errors import InputError
 from tuneline.jobs.packaging import Trainer, check_places, is_function, split_command
 from tuneline.jobs.submission import Submission
 from tuneline.params import Choice, bind
-from tuneline.tuning.experiment import Experiment
+from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.lookup import open_tracker
 from tuneline.tuning.result import ExperimentHandle
 
@@ -28,8 +28,8 @@ def prepare(
     **options: Any,
 ) -> Submission:
     """Lint an Experiment and make a run of it. With a trainer, that replaces the Experiment's own trial."""
-    from tuneline.tuning.embedded.checks import adapt
-    from tuneline.tuning.render import as_experiment
+    from tuneline.tuning.engines.embedded import adapt
+    from tuneline.tuning.experiment.load import as_experiment
 
     if options.get("engine") == "katib" and not options.get("backend"):
         options["backend"] = "kubernetes"  # Asking for Katib is asking for a cluster.

@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tuneline.errors import NotFound, did_you_mean
-from tuneline.jobs.driver_tracker import DriverTracker
+from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.records import Run
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store, is_safe_name
-from tuneline.tuning.katib.objects import ADOPTED
+from tuneline.tuning.engines.katib.objects import ADOPTED
 
 
 def open_tracker(run: Run, folder: RunFolder) -> Tracker:
     if run.engine == "katib":
-        from tuneline.tuning.katib.tracker import KatibTracker
+        from tuneline.tuning.engines.katib.katib_tracker import KatibTracker
 
         return KatibTracker(run, folder)
     return DriverTracker(run, folder)
@@ -43,7 +43,7 @@ def find_run(name: str, given: Mapping[str, Any]) -> tuple[Run, RunFolder]:
         and settings.default_engine == "katib"
         and is_safe_name(name)
     ):
-        from tuneline.tuning.katib.tracker import adopt
+        from tuneline.tuning.engines.katib.katib_tracker import adopt
 
         try:
             run = adopt(name, settings.model_copy(update={"backend": "kubernetes"}))

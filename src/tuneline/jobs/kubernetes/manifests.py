@@ -3,9 +3,9 @@
 import copy
 
 from tuneline.cluster.resources import Object
-from tuneline.jobs.backend import DRIVER_MODULE, RUNNER_MODULE
+from tuneline.jobs.base import DRIVER_MODULE, RUNNER_MODULE
 from tuneline.jobs.kubernetes import multihost, pods
-from tuneline.jobs.kubernetes.names import DRIVER, QUEUE_LABEL, job_name, run_labels
+from tuneline.jobs.kubernetes.labels import DRIVER, QUEUE_LABEL, job_name, run_labels
 from tuneline.records import Run, Task
 
 _DRIVER_CRASHES = 12  # With the Job controller's back-off, about an hour of them.

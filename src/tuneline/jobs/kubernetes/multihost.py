@@ -4,12 +4,12 @@ import copy
 import signal
 
 from tuneline.accelerators import parse_accelerator
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOB_SETS, SERVICES, Object, condition, name_of
 from tuneline.errors import SetupError
-from tuneline.jobs.backend import UnitState
+from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes import pods
-from tuneline.jobs.kubernetes.names import run_labels
+from tuneline.jobs.kubernetes.labels import run_labels
 from tuneline.records import Run, State
 
 _CRASHES_A_HOST = 5

@@ -7,7 +7,7 @@ import json
 import sys
 
 from tuneline import __version__
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import missing_rights
 from tuneline.errors import TunelineError
 from tuneline.settings import Settings, load_settings

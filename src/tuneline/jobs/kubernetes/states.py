@@ -3,11 +3,17 @@
 import time
 from collections.abc import Callable
 
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import Object, age, condition
 from tuneline.cluster.stalls import Stall, job_stall, pod_stall
-from tuneline.jobs.backend import UnitState
-from tuneline.jobs.kubernetes.endings import container_state, has_ended, job_ending, pod_ending, runner_ending
+from tuneline.jobs.base import UnitState
+from tuneline.jobs.kubernetes.pod_outcomes import (
+    container_state,
+    has_ended,
+    job_ending,
+    pod_ending,
+    runner_ending,
+)
 from tuneline.records import State
 
 PENDING, RUNNING = UnitState(State.PENDING), UnitState(State.RUNNING)

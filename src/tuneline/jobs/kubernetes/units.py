@@ -4,16 +4,16 @@ import threading
 import time
 from collections import defaultdict
 
-from tuneline.cluster.api import Cluster
+from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOB_SETS, PODS, Object, Resource
 from tuneline.cluster.watch import Watch
-from tuneline.jobs.backend import UnitState
-from tuneline.jobs.kubernetes.endings import LOST, has_ended, job_ending
+from tuneline.jobs.base import UnitState
+from tuneline.jobs.kubernetes.labels import DRIVER, RUN_LABEL, UNIT_LABEL, run_name
 from tuneline.jobs.kubernetes.manifests import spans_hosts
 from tuneline.jobs.kubernetes.multihost import jobset_state
-from tuneline.jobs.kubernetes.names import DRIVER, RUN_LABEL, UNIT_LABEL, run_name
+from tuneline.jobs.kubernetes.pod_outcomes import LOST, has_ended, job_ending
 from tuneline.jobs.kubernetes.states import PENDING, RUNNING, States
-from tuneline.jobs.kubernetes.trials import TrialFollower
+from tuneline.jobs.kubernetes.trial_follower import TrialFollower
 from tuneline.layout import RunFolder
 from tuneline.records import Run
 

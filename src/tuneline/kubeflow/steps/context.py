@@ -17,8 +17,8 @@ from typing import Any, Protocol
 
 from tuneline.errors import InputError, TunelineError
 from tuneline.jobs.data import Data
-from tuneline.kubeflow.carrier import restore
-from tuneline.kubeflow.configuration import SECRET_FOLDER
+from tuneline.kubeflow.compile.configuration import SECRET_FOLDER
+from tuneline.kubeflow.escaping import restore
 from tuneline.layout import RunFolder
 from tuneline.params import decode
 from tuneline.records import State

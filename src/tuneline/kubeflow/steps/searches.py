@@ -9,7 +9,7 @@ from tuneline.errors import InputError, TaskFailed
 from tuneline.jobs import commands
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import Progress, describe_counts, describe_failures
-from tuneline.kubeflow.experiments import read_experiment
+from tuneline.kubeflow.compile.experiment_input import read_experiment
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import Choice, Dimension, Float, decode, encode
 from tuneline.records import State
@@ -17,7 +17,7 @@ from tuneline.reports.html import write_report
 from tuneline.settings import load_settings
 from tuneline.tuning.api import tune_async
 from tuneline.tuning.controller import KatibController
-from tuneline.tuning.experiment import Experiment
+from tuneline.tuning.experiment.manifest import Experiment
 
 Best = tuple[str, float, str]
 

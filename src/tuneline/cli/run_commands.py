@@ -1,0 +1,93 @@
+"""`list`, `status`, `wait`, `logs`, `cancel` and `delete`, for jobs, batches and experiments alike."""
+
+import time
+from typing import Any
+
+import click
+
+import tuneline
+from tuneline.cli.common import (
+    json_option,
+    options,
+    print_json,
+    print_table,
+    settings_options,
+    timeout_option,
+)
+from tuneline.cli.following import follow, print_status
+
+run_options = options(click.argument("run_id", metavar="ID"), settings_options, json_option)
+
+
+@click.command("list")
+@settings_options
+@json_option
+def list_command(as_json: bool, **settings: Any) -> None:
+    """List the runs in the store, newest first."""
+    from tuneline.jobs.progress import describe_counts
+
+    runs = tuneline.list_runs(**settings)
+    if as_json:
+        brief = [{k: v for k, v in run.to_json().items() if k not in ("tasks", "trials")} for run in runs]
+        print_json({"runs": brief})
+        return
+    rows = [
+        [
+            run.id,
+            run.kind,
+            run.state,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
+            describe_counts(run),
+        ]
+        for run in runs
+    ]
+    print_table(["ID", "KIND", "STATE", "CREATED", "PROGRESS"], rows)
+
+
+@click.command("status")
+@run_options
+def status_command(run_id: str, as_json: bool, **settings: Any) -> None:
+    """Show how a run stands, and why if it is stuck."""
+    print_status(tuneline.attach(run_id, **settings).status(), as_json)
+
+
+@click.command("wait")
+@run_options
+@timeout_option
+def wait_command(run_id: str, timeout: str | None, as_json: bool, **settings: Any) -> int:
+    """Wait for a run to end, restarting its driver if that has died."""
+    return follow(tuneline.attach(run_id, **settings), timeout, as_json)
+
+
+@click.command("logs")
+@run_options
+@click.option("--task", "--trial", help="Only this task or trial, by index or name.")
+@click.option("-f", "--follow", "following", is_flag=True, help="Keep printing until the run ends.")
+def logs_command(run_id: str, task: str | None, following: bool, as_json: bool, **settings: Any) -> None:
+    """Print a run's logs."""
+    handle = tuneline.attach(run_id, **settings)
+    pieces = handle.iter_logs(task, following)
+    if as_json:
+        print_json({"id": handle.id, "logs": "".join(pieces)})
+        return
+    for piece in pieces:
+        click.echo(piece.encode(), nl=False)
+
+
+@click.command("cancel")
+@run_options
+def cancel_command(run_id: str, as_json: bool, **settings: Any) -> None:
+    """Stop a run, and keep what it has finished."""
+    print_status(tuneline.attach(run_id, **settings).cancel(), as_json)
+
+
+@click.command("delete")
+@run_options
+def delete_command(run_id: str, as_json: bool, **settings: Any) -> None:
+    """Stop a run, and remove its records, logs and outputs."""
+    handle = tuneline.attach(run_id, **settings)
+    handle.delete()
+    if as_json:
+        print_json({"id": handle.id, "kind": handle.run.kind, "deleted": True})
+    else:
+        click.echo(f"Deleted {handle.id}")

@@ -1,0 +1,160 @@
+"""`tuneline schedule`."""
+
+import signal
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tuneline.cli.common import print_json, print_table, settings_options
+from tuneline.cli.pipeline_commands import parameter_options, parameter_values, server_options
+
+if TYPE_CHECKING:
+    from tuneline.kubeflow import Schedule
+
+_LATE_SECONDS = 60
+
+
+@click.group("schedule")
+def schedule_command() -> None:
+    """Run a pipeline on a schedule.
+
+    With kfp_host set, schedules are the server's recurring runs. Without, they are kept in the store, and
+    `tuneline schedule serve` runs them.
+    """
+
+
+@schedule_command.command("create")
+@click.argument("name")
+@click.argument("pipeline")
+@click.option("--cron", metavar="FIELDS", help='Five cron fields, such as "0 2 * * 1" for Mondays at 02:00.')
+@click.option("--every", metavar="T", help="An interval, such as 6h.")
+@click.option("--timezone", metavar="ZONE", help="The zone that --cron is read in.  [default: UTC]")
+@parameter_options
+@server_options
+def create_command(
+    name: str,
+    pipeline: str,
+    assignments: tuple[str, ...],
+    values_file: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Create a schedule, or replace the one of that name."""
+    from tuneline.kubeflow import create_schedule
+
+    schedule = create_schedule(name, pipeline, parameter_values(assignments, values_file), **rest)
+    _show(schedule, as_json)
+    click.echo(schedule.url or "It runs while this does: tuneline schedule serve", err=True)
+
+
+@schedule_command.command("list")
+@server_options
+def list_command(as_json: bool, **settings: Any) -> None:
+    """Show each schedule's next time and last run."""
+    from tuneline.kubeflow import list_schedules
+
+    schedules = list_schedules(**settings)
+    if as_json:
+        print_json({"schedules": [schedule.model_dump() for schedule in schedules]})
+        return
+    rows = (
+        (
+            each.name,
+            each.pipeline,
+            each.when,
+            "paused" if each.paused else _time(each.next_runs[0], each),
+            each.last_run.state if each.last_run else "-",
+        )
+        for each in schedules
+    )
+    print_table(("NAME", "PIPELINE", "WHEN", "NEXT", "LAST RUN"), rows)
+    for schedule in schedules:
+        if note := _trouble(schedule):
+            click.echo(f"{schedule.name}: {note}", err=True)
+
+
+@schedule_command.command("pause")
+@click.argument("name")
+@server_options
+def pause_command(name: str, as_json: bool, **settings: Any) -> None:
+    """Start no more runs. One that is in progress goes on."""
+    from tuneline.kubeflow import pause_schedule
+
+    _show(pause_schedule(name, **settings), as_json)
+
+
+@schedule_command.command("resume")
+@click.argument("name")
+@server_options
+def resume_command(name: str, as_json: bool, **settings: Any) -> None:
+    """Start runs again. One run makes up for all the times that were missed."""
+    from tuneline.kubeflow import resume_schedule
+
+    _show(resume_schedule(name, **settings), as_json)
+
+
+@schedule_command.command("delete")
+@click.argument("name")
+@server_options
+def delete_command(name: str, as_json: bool, **settings: Any) -> None:
+    """Remove a schedule. Promoted models stay."""
+    from tuneline.kubeflow import delete_schedule
+
+    delete_schedule(name, **settings)
+    if as_json:
+        print_json({"deleted": name})
+    else:
+        click.echo(f"Deleted {name}.")
+
+
+@schedule_command.command("logs")
+@click.argument("name")
+@settings_options
+def logs_command(name: str, **settings: Any) -> None:
+    """Print the log of the last run of a schedule in the store."""
+    from tuneline.kubeflow import schedule_logs
+
+    click.echo(schedule_logs(name, **settings), nl=False)
+
+
+@schedule_command.command("serve")
+@click.option("--once", is_flag=True, help="Run what is due now, and exit: 1 if any of it failed.")
+@settings_options
+def serve_command(**settings: Any) -> int:
+    """Run the schedules in the store, until stopped."""
+    from tuneline.kubeflow import serve_schedules
+
+    def say(line: str) -> None:
+        click.echo(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %Z}  {line}", err=True)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return 0 if serve_schedules(say=say, **settings) else 1
+
+
+def _show(schedule: "Schedule", as_json: bool) -> None:
+    if as_json:
+        print_json(schedule.model_dump())
+        return
+    then = "Paused." if schedule.paused else "Next runs:"
+    click.echo(f"{schedule.name}: {schedule.pipeline}, {schedule.when}. {then}")
+    for moment in schedule.next_runs:
+        click.echo(f"  {_time(moment, schedule)}")
+
+
+def _time(moment: str, schedule: "Schedule") -> str:
+    time = datetime.fromisoformat(moment)
+    return f"{time:%a %Y-%m-%d %H:%M}{f':{time:%S}' if time.second else ''} {schedule.timezone}"
+
+
+def _trouble(schedule: "Schedule") -> str:
+    last, now = schedule.last_run, datetime.now().timestamp()
+    if last and not last.state.final:
+        return ""
+    if schedule.next_runs and now - datetime.fromisoformat(schedule.next_runs[0]).timestamp() > _LATE_SECONDS:
+        runner = "KFP's ml-pipeline-scheduledworkflow" if schedule.url else "`tuneline schedule serve`"
+        return f"A run is overdue. Is {runner} running?"
+    if last and last.message:
+        more = last.url or f"tuneline schedule logs {schedule.name}"
+        return f"{last.message.splitlines()[0]} See: {more}"
+    return ""

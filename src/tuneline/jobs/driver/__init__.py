@@ -1,0 +1,1 @@
+"""The driver: one replayable loop that carries a run out."""

@@ -1,0 +1,165 @@
+"""A client's view of a run that the driver carries out: it reads the store, and revives the driver."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.jobs.base import Backend, UnitState, open_backend
+from tuneline.jobs.driver.task_sources import CANCELLED, LAPSED, planned_tasks
+from tuneline.layout import RunFolder
+from tuneline.records import Inputs, Marker, Reopening, Run, RunStatus, State, TaskStatus
+from tuneline.runtime.logs import LogReader
+
+_MAX_REVIVALS = 5  # In a row, with no progress between them.
+
+
+class DriverTracker:
+    def __init__(self, run: Run, folder: RunFolder) -> None:
+        self._run, self._folder, self._store = run, folder, folder.store
+        self._logs: dict[str, LogReader] = {}
+        self._cached: tuple[bytes | None, RunStatus] | None = None
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return open_backend(self._run, self._folder)
+
+    def check(self) -> list[str]:
+        return self._backend.check()
+
+    def preview(self) -> list[dict[str, Any]]:
+        return self._backend.preview()
+
+    def start(self, lease: float | None) -> None:
+        status = self._summary()
+        if lease:
+            self.renew(lease)
+        if status.reason == LAPSED.reason:
+            self._restart(keep_lease=bool(lease))
+        elif not status.state.final:
+            self._backend.start_driver()
+
+    def reopen(self, final: RunStatus) -> None:
+        """Give every task that did not succeed a fresh set of retries."""
+        attempts = {task.name: task.attempts for task in final.tasks if task.state is not State.SUCCEEDED}
+        prefix = self._folder.reopenings_prefix
+        key = f"{prefix}/{len(self._store.list(prefix)):06}.json"
+        Reopening(attempts=attempts).create(self._store, key)
+        self._store.delete(self._folder.cancel_key)
+        self._restart(keep_lease=False)
+
+    def status(self) -> RunStatus:
+        status = self._summary()
+        if status.state.final:
+            return status
+        with suppress(
+            SetupError
+        ):  # The store is enough to answer, on a machine that cannot reach the cluster.
+            driver = self._backend.driver_state()
+            return _with_driver(self._summary(), driver)
+        return status
+
+    def updates(self) -> Generator[RunStatus, None, None]:
+        local = self._run.settings.backend == "local"
+        pause, between_checks = (0.02 if self._store.folder else 0.3), (0.5 if local else 2.0)
+        driver: UnitState | None = UnitState(State.RUNNING)
+        last, next_check, revivals = None, 0.0, 0
+        while not (status := self._summary()).state.final:
+            due = time.monotonic() >= next_check
+            if due:
+                next_check = time.monotonic() + between_checks
+                revivals = revivals if status is last else 0
+                driver = self._probe()
+                if (driver is None or driver.state is not State.RUNNING) and not self._summary().state.final:
+                    revivals += driver is None
+                    driver = self._mend(driver, revivals)
+            if due or status is not last:
+                last = status
+                yield _with_driver(status, driver)
+            time.sleep(pause * (1 + len(status.tasks) / 200) ** 0.5)
+        yield status
+
+    def log(self, task: TaskStatus) -> Iterator[str]:
+        return self._logs.setdefault(task.name, LogReader(self._folder, task.name)).read(task.attempts)
+
+    def renew(self, lease: float) -> None:
+        Marker(time=time.time() + lease).write(self._store, self._folder.lease_key)
+
+    def cancel(self) -> None:
+        if not self._summary().state.final:
+            self._request_end(CANCELLED.reason, CANCELLED.message)
+
+    def clean(self) -> None:
+        if self._summary().state.final:
+            with suppress(SetupError):  # Nothing runs, so a cluster that is gone must not block deleting.
+                self._backend.clean()
+        else:
+            self._backend.clean()
+
+    def _summary(self) -> RunStatus:
+        try:
+            data = self._store.get(self._folder.summary_key)
+        except NotFound:
+            data = None
+            self._folder.run()  # Raises if the run has been deleted.
+        if self._cached is None or self._cached[0] != data:
+            if data is None:
+                inputs = Inputs.read(self._store, self._folder.inputs_key)
+                self._cached = None, RunStatus.of(self._run, tasks=planned_tasks(inputs))
+            else:
+                self._cached = data, RunStatus.from_bytes(data, self._store.uri(self._folder.summary_key))
+        return self._cached[1]
+
+    def _probe(self) -> UnitState | None:
+        try:
+            return self._backend.driver_state()
+        except SetupError as error:  # The work may well be going on, and the store will tell.
+            return UnitState(State.RUNNING, error.reason, str(error))
+
+    def _mend(self, driver: UnitState | None, revivals: int) -> UnitState | None:
+        """Deal with a driver that is not running: end the run if it never will, or start another."""
+        if driver and driver.state is State.FAILED:
+            self._request_end(driver.reason or "DriverFailed", driver.message)
+        if self._store.exists(self._folder.cancel_key):
+            from tuneline.jobs.driver.loop import Driver
+
+            self._backend.clean()
+            if not self._summary().state.final:
+                Driver(self._run, self._folder, None).drive()
+        elif driver is None:
+            if revivals > _MAX_REVIVALS:
+                raise SetupError(
+                    f"The driver of {self._run.id} keeps dying. Mend the cause, and go on with: "
+                    f"tuneline wait {self._run.id}\n{self._backend.driver_log()}".rstrip(),
+                    reason="DriverFailed",
+                )
+            try:
+                self._backend.start_driver()
+            except StoreError:
+                raise
+            except SetupError as error:
+                return UnitState(State.PENDING, error.reason, str(error))
+        return driver or UnitState(State.RUNNING)
+
+    def _request_end(self, reason: str | None, message: str) -> None:
+        Marker(time=time.time(), reason=reason, message=message).create(self._store, self._folder.cancel_key)
+
+    def _restart(self, *, keep_lease: bool) -> None:
+        self._backend.clean()  # The last driver may not have left yet.
+        if not keep_lease:
+            self._store.delete(self._folder.lease_key)
+        self._store.delete(self._folder.summary_key)
+        self._backend.start_driver()
+
+
+def _with_driver(status: RunStatus, driver: UnitState | None) -> RunStatus:
+    """The status, saying so if it is the driver that is stuck."""
+    if driver is None:
+        message = f"Its driver is not running. Start another with: tuneline wait {status.id}"
+        driver = UnitState(State.PENDING, "DriverStopped", message)
+    if status.state.final or not driver.reason:
+        return status
+    state = status.state if driver.state is State.RUNNING else State.PENDING
+    return status.model_copy(update={"state": state, "reason": driver.reason, "message": driver.message})

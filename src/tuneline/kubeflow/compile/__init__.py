@@ -1,0 +1,1 @@
+"""Compiling a pipeline, and fitting a user's values to its inputs."""

@@ -1,0 +1,39 @@
+"""Putting a KFP task of the user's on an accelerator."""
+
+import logging
+from typing import Any
+
+from tuneline.accelerators import parse_accelerator, placement
+from tuneline.errors import InputError, import_extra
+from tuneline.kubeflow.compile.compiler import current_settings
+
+
+def with_accelerator(task: Any, accelerator: str, *, spot: bool = False, provider: str | None = None) -> Any:
+    """Give a task's own pod an accelerator's resources, node selectors and tolerations, and return the task.
+
+    `provider` defaults to the profile's. A step is one pod, so an accelerator that spans hosts is refused.
+    """
+    kubernetes = import_extra("kfp.kubernetes", "pipelines", "with_accelerator")
+    if not isinstance(accelerator, str):
+        raise InputError(
+            "with_accelerator needs a name such as 'gpu-l4' when the pipeline is compiled. To choose one at "
+            "run time, pass the parameter to the train component's `accelerator`."
+        )
+    hardware = parse_accelerator(accelerator)
+    if hardware.hosts > 1:
+        raise InputError(
+            f"{hardware.name} spans {hardware.hosts} hosts, and a pipeline step is one pod. "
+            "Pass it to the train component's `accelerator` instead."
+        )
+    place = placement(hardware, spot, provider or current_settings().provider)
+    for notice in place.notices:
+        logging.getLogger("tuneline").warning(notice)
+    for resource, count in place.resources.items():
+        task.set_accelerator_type(resource).set_accelerator_limit(count)
+    for key, value in place.selectors.items():
+        kubernetes.add_node_selector(task, key, value)
+    for toleration in place.tolerations:
+        kubernetes.add_toleration(task, **toleration)
+    if terms := [{"key": key, "operator": "In", "values": values} for key, values in place.any_of.items()]:
+        kubernetes.add_node_affinity(task, match_expressions=terms)
+    return task

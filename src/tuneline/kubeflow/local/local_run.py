@@ -1,0 +1,94 @@
+"""Run a compiled pipeline on this machine through `kfp.local`, with each step's log kept and shown."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tuneline.errors import TunelineError
+from tuneline.kubeflow.compile.configuration import SETTING_VARIABLES
+from tuneline.kubeflow.compile.pipeline_spec import RUN_ID, Spec
+from tuneline.kubeflow.local.local_spec import adapt
+from tuneline.kubeflow.local.step_logs import StepLogs
+from tuneline.settings import Settings
+
+__all__ = ["run_local"]
+
+_GRACE_SECONDS = 90
+
+
+def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """Run a pipeline with prepared parameters and return its outputs; an artifact is given as its path.
+
+    Steps' logs go to standard error. If this process is interrupted or killed, the steps are interrupted too.
+    """
+    spec = Spec(spec_yaml)
+    adapt(spec)
+    run_id = f"{spec.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+    home = Path(Settings().store if "://" in settings.store else settings.store)
+    folder = home.absolute() / "pipelines" / run_id
+    logs = StepLogs(folder)
+    (folder / "pipeline.yaml").write_text(spec.to_yaml().replace(RUN_ID, run_id), encoding="utf-8")
+    (folder / "parameters.json").write_text(json.dumps(parameters))
+
+    # The settings are already resolved, so no tuneline.toml may add to them.
+    own = SETTING_VARIABLES | {"TUNELINE_PROFILE"}
+    env = {name: value for name, value in os.environ.items() if name not in own} | settings.to_env()
+    env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"}
+    env |= {"TUNELINE_PYTHON": sys.executable, "TUNELINE_STEP_LOGS": str(logs.raw)}
+    command = [sys.executable, "-P", "-m", "tuneline.kubeflow.local.local_runner", str(folder)]
+    with (folder / "kfp.log").open("wb") as output:
+        runner = subprocess.Popen(
+            command, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        while runner.poll() is None:
+            logs.relay()
+            time.sleep(0.1)
+    finally:
+        _stop(runner)
+        failure = logs.close()
+    if runner.returncode:
+        last = (folder / "kfp.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        failure = failure or f"between its steps: {last}\nKFP's log: {folder / 'kfp.log'}"
+        raise TunelineError(f"The pipeline {spec.name} failed {failure}", reason="PipelineFailed")
+    outputs: dict[str, Any] = json.loads((folder / "outputs.json").read_text())
+    # Jobs have their data in the store. Without this, each tick of a schedule would leave another copy.
+    for copy in folder.glob("*/load-dataset*/dataset"):
+        if json.dumps(str(copy)) not in json.dumps(outputs):
+            shutil.rmtree(copy, ignore_errors=True)
+    return outputs
+
+
+def _stop(runner: "subprocess.Popen[bytes]") -> None:
+    """Closing its input has the runner interrupt the steps. Wait while they cancel their work."""
+    if runner.stdin:
+        runner.stdin.close()
+    deadline = time.monotonic() + _GRACE_SECONDS
+    try:
+        while runner.poll() is None or _group_lives(runner.pid):
+            if time.monotonic() > deadline or runner.returncode == 0:
+                return
+            time.sleep(0.1)
+    finally:
+        if runner.returncode != 0:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(runner.pid, signal.SIGKILL)
+        runner.wait()
+
+
+def _group_lives(group: int) -> bool:
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False

@@ -1,0 +1,196 @@
+"""Run a pipeline: on Kubeflow Pipelines if `kfp_host` is set, else on this machine.
+
+`**options` are settings, `profile`, and the `token` or `cookies` for the server.
+"""
+
+import logging
+import math
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tuneline.durations import Duration, seconds, spell
+from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
+from tuneline.jobs.driver.task_sources import CANCELLED
+from tuneline.kubeflow.client.pipeline_status import PipelineStatus, read_run
+from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
+from tuneline.kubeflow.client.server import Json, Server, Unavailable, connect, required, run_fields
+from tuneline.kubeflow.client.step_pods import RunPods
+from tuneline.kubeflow.compile.compiler import compile_pipeline
+from tuneline.kubeflow.compile.parameters import prepare
+from tuneline.kubeflow.compile.pipeline_spec import Spec
+from tuneline.kubeflow.local.local_run import run_local
+from tuneline.records import Marker, State
+from tuneline.store import Store, safe_name
+
+Progress = Callable[[PipelineStatus], None]
+
+_POLL_SECONDS = 2
+_log = logging.getLogger("tuneline")
+
+
+class PipelineFailed(TunelineError):
+    """A run on a server failed or was cancelled. `status` is its last status."""
+
+    reason = "PipelineFailed"
+    status: PipelineStatus
+
+
+class PipelineHandle:
+    """A run on a Kubeflow Pipelines server."""
+
+    def __init__(self, server: Server, run_id: str) -> None:
+        self.id = safe_name(run_id, "run id")
+        self.url = server.link(f"runs/details/{run_id}")
+        self._server = server
+        self._pods = RunPods(server.settings, run_id)
+        self._cancelled = False
+        # KFP shows a terminated run as failed, and its history often misses CANCELING.
+        self._cancel_key = f"pipelines/{self.id}/cancel.json"
+        self._spec: Json | None = None
+
+    def status(self) -> PipelineStatus:
+        status = self._read()
+        # KFP records that a run has failed a moment before it records which step did.
+        for pause in (0.2, 1, 2):
+            if status.state.final and any(step.state is State.RUNNING for step in status.steps):
+                time.sleep(pause)
+                status = self._read()
+        return self._pods.explain(status)
+
+    def wait(self, timeout: Duration | None = None, progress: Progress | None = None) -> PipelineStatus:
+        """Return the status of a run that succeeded, or raise `PipelineFailed`. It outlasts an outage."""
+        limit = math.inf if timeout is None else seconds(timeout, "timeout")
+        deadline, pause, answering = time.monotonic() + limit, 0.1, True
+        goes_on = f"The run goes on; follow it with: tuneline pipeline wait {self.id}"
+        while True:
+            try:
+                status, answering = self.status(), True
+            except Unavailable as error:
+                if answering:
+                    _log.warning("%s Still waiting.", error)
+                answering = False
+            except SetupError as error:
+                raise WaitTimeout(f"{error} {goes_on}", reason=error.reason) from None
+            else:
+                if progress:
+                    progress(status)
+                if status.state.final:
+                    return _succeeded(status)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise WaitTimeout(f"The run has not ended after {spell(limit)}. {goes_on}")
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, _POLL_SECONDS)
+
+    def cancel(self) -> None:
+        """Terminate the run, unless it has ended. Its trials and jobs stop when their lease lapses."""
+        try:
+            self._server.call(self._server.api.runs.run_service_terminate_run, self.id)
+        except NotFound:
+            raise
+        except InputError:
+            # KFP refuses to terminate a run that has ended or is ending.
+            if not (self.status().state.final or self._cancelled):
+                raise
+        else:
+            self._cancelled = True
+            with suppress(SetupError):
+                marker = Marker(time=time.time(), reason=CANCELLED.reason)
+                marker.write(Store.open(self._server.settings), self._cancel_key)
+
+    def _read(self) -> PipelineStatus:
+        run = self._server.call(self._server.api.runs.run_service_get_run, self.id)
+        self._cancelled |= run.get("state") == "CANCELING"
+        if run.get("state") == "FAILED" and not self._cancelled:
+            with suppress(SetupError):
+                self._cancelled = Store.open(self._server.settings).exists(self._cancel_key)
+        self._spec = run["pipeline_spec"] = self._spec or run.get("pipeline_spec") or self._uploaded_spec(run)
+        return read_run(run, self._server, cancelled=self._cancelled)
+
+    def _uploaded_spec(self, run: Json) -> Json | None:
+        """The pipeline of a run that was started from an uploaded version, as the UI does."""
+        version = run.get("pipeline_version_reference", {})
+        with suppress(KeyError, NotFound):
+            method = self._server.api.pipelines.pipeline_service_get_pipeline_version
+            ids = version["pipeline_id"], version["pipeline_version_id"]
+            return dict(self._server.call(method, *ids)["pipeline_spec"])
+        return None
+
+
+def run_pipeline(
+    pipeline: Any,
+    values: Mapping[str, Any] | None = None,
+    *,
+    timeout: Duration | None = None,
+    progress: Progress | None = None,
+    code_dir: CodeDir = None,
+    **options: Any,
+) -> PipelineStatus:
+    """Run a pipeline to its end, or raise an error that says why it failed. Ctrl-C cancels it."""
+    settings, server = connect(options)
+    if server is None:
+        if timeout is not None:
+            raise InputError(
+                "A timeout needs kfp_host: on this machine a pipeline cannot go on without its caller."
+            )
+        text, started = compile_pipeline(pipeline, settings), time.time()
+        outputs = run_local(text, prepare(text, values or {}, settings, code_dir), settings)
+        return PipelineStatus(
+            pipeline=Spec(text).name, state=State.SUCCEEDED, created=started, outputs=outputs
+        )
+
+    limit = None if timeout is None else seconds(timeout, "timeout")
+    handle = _submit(server, pipeline, values, code_dir)
+    try:
+        return handle.wait(limit, progress)
+    except KeyboardInterrupt:
+        _log.warning("Terminating the run %s", handle.id)
+        handle.cancel()
+        raise
+
+
+def submit_pipeline(
+    pipeline: Any, values: Mapping[str, Any] | None = None, *, code_dir: CodeDir = None, **options: Any
+) -> PipelineHandle:
+    """Check the parameters, start a run on the server, and return at once."""
+    return _submit(
+        required(connect(options)[1], "A run that outlives its caller"), pipeline, values, code_dir
+    )
+
+
+def attach_pipeline(run_id: str, **options: Any) -> PipelineHandle:
+    """Open any run on the server by its id."""
+    return PipelineHandle(required(connect(options)[1], "Opening a pipeline's run"), run_id)
+
+
+def _submit(
+    server: Server, pipeline: Any, values: Mapping[str, Any] | None, code_dir: CodeDir
+) -> PipelineHandle:
+    spec, parameters = compile_for_server(pipeline, values, server, code_dir)
+    api = server.api.runs
+    # KFP lets runs share a name. A unique one lets a retry find the run that a lost reply made.
+    name = f"{spec.name[:96]}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+    body = {
+        "display_name": name,
+        "experiment_id": server.experiment(spec.name),
+        **run_fields(spec, parameters),
+    }
+
+    def find() -> Json | None:
+        return next(
+            server.rows(api.run_service_list_runs, "runs", {"display_name": name}, **server.scope), None
+        )
+
+    return PipelineHandle(server, server.ensure(find, api.run_service_create_run, body)["run_id"])
+
+
+def _succeeded(status: PipelineStatus) -> PipelineStatus:
+    if status.state is State.SUCCEEDED:
+        return status
+    error = PipelineFailed(
+        f"{status.pipeline}: {status.message or status.state}\nSee {status.url}", reason=status.reason
+    )
+    error.status = status
+    raise error

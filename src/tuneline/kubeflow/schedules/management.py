@@ -1,0 +1,111 @@
+"""Run a pipeline on a schedule: on Kubeflow Pipelines if `kfp_host` is set, else from the store.
+
+`**options` are settings, `profile`, and the `token` or `cookies` for the server.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tuneline.durations import Duration
+from tuneline.errors import InputError
+from tuneline.kubeflow.client.cron import Timetable, to_kfp
+from tuneline.kubeflow.client.pipeline_status import Schedule
+from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
+from tuneline.kubeflow.client.server import connect
+from tuneline.kubeflow.compile.compiler import compile_pipeline
+from tuneline.kubeflow.compile.parameters import prepare
+from tuneline.kubeflow.compile.pipeline_spec import Spec
+from tuneline.kubeflow.schedules.recurring import RecurringRuns
+from tuneline.kubeflow.schedules.scheduler import Scheduler
+from tuneline.kubeflow.schedules.stored import StoredSchedules
+from tuneline.settings import Settings
+from tuneline.store import safe_name
+
+
+def create_schedule(
+    name: str,
+    pipeline: Any,
+    values: Mapping[str, Any] | None = None,
+    *,
+    cron: str | None = None,
+    every: Duration | None = None,
+    timezone: str | None = None,
+    code_dir: CodeDir = None,
+    **options: Any,
+) -> Schedule:
+    """Create or replace a schedule. The pipeline, its parameters and the code are frozen as they are now."""
+    settings, server = connect(options)
+    safe_name(name, "schedule name")
+    timetable = Timetable.parse(cron, every, timezone or (settings.kfp_timezone if server else "UTC"))
+    if server:
+        if timetable.cron and timetable.timezone != settings.kfp_timezone:
+            raise InputError(
+                f"Kubeflow Pipelines reads every schedule in one time zone, here {settings.kfp_timezone}. "
+                "Write the cron expression in that zone, or set kfp_timezone if the server has another."
+            )
+        if timetable.cron:
+            to_kfp(timetable.cron)  # To refuse it before any code is uploaded.
+        recurring = RecurringRuns(server)
+        spec, parameters = compile_for_server(pipeline, values, server, code_dir, recurring=True)
+        recurring.create(name, spec, parameters, timetable)
+        return recurring.get(name)
+
+    stored, text = StoredSchedules(settings), compile_pipeline(pipeline, settings)
+    stored.create(name, Spec(text), prepare(text, values or {}, settings, code_dir), timetable)
+    return stored.get(name)
+
+
+def list_schedules(**options: Any) -> list[Schedule]:
+    """Every schedule, by name, with its last run and its next times."""
+    return _home(options).all()
+
+
+def pause_schedule(name: str, **options: Any) -> Schedule:
+    """Start no more runs. One that is in progress goes on."""
+    home = _home(options)
+    home.pause(name)
+    return home.get(name)
+
+
+def resume_schedule(name: str, **options: Any) -> Schedule:
+    """Start runs again. If times passed during the pause, one run makes up for them."""
+    home = _home(options)
+    home.resume(name)
+    return home.get(name)
+
+
+def delete_schedule(name: str, **options: Any) -> None:
+    """Remove a schedule. A run that is in progress goes on, and promoted models stay."""
+    _home(options).delete(name)
+
+
+def schedule_logs(name: str, **options: Any) -> str:
+    """The log of the last run of a schedule in the store."""
+    return StoredSchedules(_without_server(options, "keeps the logs of its runs; see them in its UI")).logs(
+        name
+    )
+
+
+def serve_schedules(*, once: bool = False, say: Callable[[str], None] = print, **options: Any) -> bool:
+    """Run the store's schedules until interrupted, which cancels the runs that this call started.
+
+    With `once`, run what is due now, wait for it, and return whether all of it succeeded.
+    `say` is given a line for each run that starts or ends.
+    """
+    scheduler = Scheduler(_without_server(options, "runs its schedules by itself"), say)
+    return scheduler.serve_once() if once else scheduler.serve()
+
+
+def _home(options: dict[str, Any]) -> RecurringRuns | StoredSchedules:
+    settings, server = connect(options)
+    return RecurringRuns(server) if server else StoredSchedules(settings)
+
+
+def _without_server(options: dict[str, Any], instead: str) -> Settings:
+    settings, server = connect(options)
+    if server:
+        raise InputError(
+            f"Kubeflow Pipelines at {server.host} {instead}. For the schedules in the store, use a profile "
+            "without kfp_host."
+        )
+    return settings

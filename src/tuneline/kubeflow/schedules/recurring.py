@@ -1,0 +1,121 @@
+"""Schedules on a Kubeflow Pipelines server, where each is a recurring run."""
+
+import json
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+from tuneline.errors import NotFound, did_you_mean
+from tuneline.kubeflow.client.cron import Timetable, to_kfp
+from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule, read_run
+from tuneline.kubeflow.client.server import Json, Server, run_fields, timestamp
+from tuneline.kubeflow.compile.pipeline_spec import Spec
+
+# A recurring run is tuneline's if its description starts so. No other is listed, replaced or deleted.
+_MARK = "tuneline schedule "
+
+
+class RecurringRuns:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.api = server.api.recurring_runs
+
+    def create(self, name: str, spec: Spec, parameters: dict[str, Any], timetable: Timetable) -> None:
+        """KFP cannot change a recurring run, so a new one is made before the old one is deleted."""
+        notes = {"pipeline": spec.name, **timetable.model_dump(exclude_none=True), "id": os.urandom(4).hex()}
+        description = _MARK + json.dumps(notes)
+        trigger: Json = {"periodic_schedule": {"interval_second": str(timetable.every)}}
+        if timetable.cron:
+            trigger = {"cron_schedule": {"cron": to_kfp(timetable.cron)}}
+        body = {
+            "display_name": name,
+            "description": description,
+            "experiment_id": self.server.experiment(spec.name),
+            "trigger": trigger,
+            "mode": "ENABLE",
+            "no_catchup": True,
+            "max_concurrency": "1",
+            **run_fields(spec, parameters),
+            **self.server.scope,
+        }
+        older = self._rows(name)
+
+        def find() -> Json | None:
+            return next((row for row in self._rows(name) if row["description"] == description), None)
+
+        self.server.ensure(find, self.api.recurring_run_service_create_recurring_run, body)
+        for row in older:
+            self._delete(row)
+
+    def get(self, name: str) -> Schedule:
+        return self._describe(self._existing(name)[-1])
+
+    def all(self) -> list[Schedule]:
+        return sorted(map(self._describe, self._rows()), key=lambda schedule: schedule.name)
+
+    def pause(self, name: str) -> None:
+        for row in self._existing(name):
+            self.server.call(self.api.recurring_run_service_disable_recurring_run, row["recurring_run_id"])
+
+    def resume(self, name: str) -> None:
+        newest = self._existing(name)[-1]
+        self.server.call(self.api.recurring_run_service_enable_recurring_run, newest["recurring_run_id"])
+
+    def delete(self, name: str) -> None:
+        for row in self._existing(name):
+            self._delete(row)
+
+    def _delete(self, row: Json) -> None:
+        last, _ = self._last_run(row)
+        if last and not last.state.final:
+            logging.getLogger("tuneline").warning(
+                "A run of %s goes on. To stop it: tuneline pipeline cancel %s", row["display_name"], last.id
+            )
+        # By default Kubernetes would delete the schedule's runs with it, the one in progress too.
+        with suppress(NotFound):
+            delete = self.api.recurring_run_service_delete_recurring_run
+            self.server.call(delete, row["recurring_run_id"], propagation_policy="ORPHAN")
+
+    def _rows(self, name: str | None = None) -> list[Json]:
+        """Oldest first. Two share a name only if replacing one was interrupted."""
+        method, where = self.api.recurring_run_service_list_recurring_runs, name and {"display_name": name}
+        rows = self.server.rows(
+            method, "recurringRuns", where or None, sort_by="created_at", **self.server.scope
+        )
+        return [row for row in rows if row.get("description", "").startswith(_MARK)]
+
+    def _existing(self, name: str) -> list[Json]:
+        if rows := self._rows(name):
+            return rows
+        hint = did_you_mean(name, (row["display_name"] for row in self._rows()))
+        raise NotFound(
+            f"No schedule {name!r} is on {self.server.host}.{hint} See them with: tuneline schedule list"
+        )
+
+    def _last_run(self, row: Json) -> tuple[PipelineStatus | None, float]:
+        """The newest run, if any, and the moment from which KFP counts the next due time."""
+        runs = self.server.rows(
+            self.server.api.runs.run_service_list_runs,
+            "runs",
+            {"recurring_run_id": row["recurring_run_id"]},
+            sort_by="created_at desc",
+            page_size=1,
+            **self.server.scope,
+        )
+        if run := next(runs, None):
+            return read_run(run, self.server), timestamp(run.get("scheduled_at") or run["created_at"])
+        return None, timestamp(row["created_at"])
+
+    def _describe(self, row: Json) -> Schedule:
+        notes = json.loads(row["description"].removeprefix(_MARK))
+        last_run, since = self._last_run(row)
+        return Schedule.of(
+            Timetable.model_validate(notes),
+            since,
+            name=row["display_name"],
+            pipeline=notes["pipeline"],
+            paused=row.get("status") == "DISABLED",
+            last_run=last_run,
+            url=self.server.link(f"recurringrun/details/{row['recurring_run_id']}"),
+        )

@@ -1,0 +1,1 @@
+"""What runs in the same process as the user's code."""

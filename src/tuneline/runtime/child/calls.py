@@ -1,0 +1,200 @@
+"""Calls the user's function, in a child. It imports little, since every fresh child pays for it."""
+
+import gc
+import importlib
+import json
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tuneline.errors import InputError, TunelineError
+from tuneline.runtime.reporting import as_number
+
+# The variables that decide how JAX and Keras start. They travel with a task.
+FRAMEWORK_PREFIXES = ("KERAS_", "JAX_", "XLA_")
+# Modules that the pickles of format 1 can name, and where their contents are.
+_MOVED = {
+    "tuneline.runtime.calls": __name__,
+    "tuneline.params.carrier": "tuneline.params",
+    "tuneline.tuning.experiment": "tuneline",
+}
+
+
+@dataclass
+class Call:
+    """A request to a child. It leaves `outcome.json`, and `value-N.pkl` or `error.pkl`, in `scratch`."""
+
+    scratch: str
+    function: str  # The file that holds the function, or its name, and the fixed parameters.
+    arguments: str | None  # The file that holds `(args, kwargs)`; None to bind `params`.
+    params: list[dict[str, Any]]  # One entry a task.
+    packed: bool
+    objective: str | None
+    data: dict[str, str]
+    env: dict[str, str]
+    cwd: str
+    sys_path: list[str]
+    preload: list[str] = field(default_factory=list)  # For the fork server, as is `preload_env`.
+    preload_env: dict[str, str] = field(default_factory=dict)
+    list_imports: bool = False
+
+
+def load_target(target: str) -> Any:
+    """Import `package.module:name`."""
+    module, _, name = target.partition(":")
+    try:
+        found: Any = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(
+            f"Cannot import {module} for {target}. Put it in the project's folder, or install it."
+        ) from None
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise InputError(f"The module {module} has no {name!r}. Check the name in {target}.")
+        found = getattr(found, part)
+    return found
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off what the block imports, which lives as long as the process.
+
+    Collecting takes a fifth of the time that Keras needs to load, and after a fork it copies every page.
+    """
+    thresholds, loaded = gc.get_threshold(), len(sys.modules)
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if len(sys.modules) > loaded:  # Otherwise a reused worker would keep each trial's garbage.
+            gc.freeze()
+        gc.set_threshold(*thresholds)
+
+
+def perform(call: Call) -> int:
+    """Run a call and write down how it went. Returns an exit code."""
+    os.environ.update(call.env)
+    os.chdir(call.cwd)
+    sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
+    outcome: dict[str, Any] = {}
+    code = 0
+    try:
+        _call(call, outcome)
+    except BaseException as error:
+        code = _record_error(error, call, outcome)
+    Path(call.scratch, "outcome.json").write_text(json.dumps(outcome))
+    return code
+
+
+def _call(call: Call, outcome: dict[str, Any]) -> None:
+    if os.environ.get("TUNELINE_HOST_COUNT", "1") != "1" or os.environ.get("TUNELINE_PATHWAYS"):
+        from tuneline.runtime.child.joining import initialize
+
+        initialize()
+    at_start = _framework_env()
+    with importing():
+        function, fixed = _unpickle(call.function, call.data)
+        if isinstance(function, str):
+            function = load_target(function)
+    after_import, imported = _framework_env(), list(sys.modules)
+
+    results = _results(call, function, fixed)
+
+    if call.list_imports:
+        # What a function imports after changing these variables must not be imported ahead of it.
+        modules = list(sys.modules) if _framework_env() == after_import else imported
+        outcome["imports"] = [name for name in modules if is_installed(sys.modules.get(name))]
+        outcome["env"] = dict(after_import.items() - at_start.items())
+    outcome["metrics"] = [_numbers(value, call.objective) for value, _ in results]
+    outcome["reports"] = [[_numbers(report, None) for report in reports] for _, reports in results]
+    for position, (value, _) in enumerate(results):
+        _pickle(value, Path(call.scratch, f"value-{position}.pkl"))
+
+
+def _results(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[tuple[Any, list[Any]]]:
+    """Each task's value, and those of its reports that could not go through the log."""
+    if call.arguments:
+        args, kwargs = _unpickle(call.arguments, call.data)
+        return [(function(*args, **kwargs), [])]
+    if call.packed:
+        from tuneline.runtime.child.packing import run_packed
+
+        return run_packed(function, fixed, call.params)
+    from tuneline.params import bind
+
+    return [(function(**bind(fixed | call.params[0], function)), [])]
+
+
+def is_installed(module: object) -> bool:
+    """Whether a module is Python's, tuneline's or an installed package's, and not the project's own."""
+    attributes = getattr(module, "__dict__", {})
+    path = attributes.get("__file__") or ""
+    return attributes.get("__name__") != "__main__" and (
+        "-packages/" in path
+        or path.startswith(os.path.dirname(os.__file__) + os.sep)
+        or str(attributes.get("__name__")).partition(".")[0] == "tuneline"
+    )
+
+
+def _framework_env() -> dict[str, str]:
+    return {
+        name: value for name, value in os.environ.items() if name.startswith((*FRAMEWORK_PREFIXES, "CUDA_"))
+    }
+
+
+def _numbers(value: Any, objective: str | None) -> dict[str, float]:
+    named = value if isinstance(value, Mapping) else {objective: value}
+    numbers = {name: as_number(entry) for name, entry in named.items() if isinstance(name, str)}
+    return {name: number for name, number in numbers.items() if number is not None}
+
+
+def _unpickle(path: str, data: dict[str, str]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(_MOVED.get(module, module), name)
+
+        def persistent_load(self, pid: str) -> str:
+            return data[pid]
+
+    with open(path, "rb") as file:
+        return Unpickler(file).load()
+
+
+def _pickle(value: Any, path: Path) -> None:
+    import cloudpickle
+
+    try:
+        with path.open("wb") as file:
+            cloudpickle.dump(value, file)
+    except (TypeError, pickle.PicklingError) as error:
+        path.unlink()
+        raise InputError(
+            f"The function's value cannot be sent back: {error}. Return plain data, and save the rest in "
+            "TUNELINE_OUTPUT_DIR."
+        ) from None
+
+
+def _record_error(error: BaseException, call: Call, outcome: dict[str, Any]) -> int:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    outcome["traceback"] = "".join(traceback.format_exception(type(error), error, frames))
+    outcome["message"] = (
+        str(error) if isinstance(error, TunelineError) else f"{type(error).__name__}: {error}"
+    )
+    sys.stdout.flush()
+    print(outcome["traceback"], end="", file=sys.stderr, flush=True)
+    if isinstance(error, Exception):
+        try:
+            _pickle(error, Path(call.scratch, "error.pkl"))
+        except Exception:
+            outcome["message"] += " (the exception itself could not be pickled)"
+    return error.code if isinstance(error, SystemExit) and isinstance(error.code, int) and error.code else 1

@@ -1,0 +1,1 @@
+"""How the hosts of one task agree on what to do."""

@@ -1,0 +1,1 @@
+"""What to try next, and for how long. They see values, and no store, clock or process."""

@@ -1,0 +1,1 @@
+"""What carries a search out: tuneline's own driver, or Katib."""

@@ -1,0 +1,306 @@
+"""Follows a run that Katib carries out. Whichever clients are watching keep its record in the store."""
+
+import logging
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import Any
+
+from tuneline.accelerators import usage
+from tuneline.cluster.apiserver import Cluster, ClusterError
+from tuneline.cluster.stalls import Stall
+from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.jobs.base import UnitState
+from tuneline.jobs.driver.task_sources import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Verdict
+from tuneline.jobs.kubernetes.access import share_folder
+from tuneline.layout import RunFolder
+from tuneline.records import Marker, Record, Run, RunStatus, State, TaskStatus
+from tuneline.runtime.logs import LogReader
+from tuneline.tuning.engines.katib import preflight, search_outcomes
+from tuneline.tuning.engines.katib.adoption import adopt
+from tuneline.tuning.engines.katib.deployment import Deployment
+from tuneline.tuning.engines.katib.diagnosis import Diagnosis
+from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
+from tuneline.tuning.engines.katib.journal import Journal
+from tuneline.tuning.engines.katib.objects import ADOPTED, experiment_end
+from tuneline.tuning.engines.katib.ui import PipelineLinks, experiment_url
+from tuneline.tuning.engines.katib.view import Follower, View, look
+from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.judging import conclude
+
+__all__ = ["KatibTracker", "adopt"]
+
+_SENDING_SECONDS = 300  # How long another client may take to send the Experiment of a run that it has stored.
+
+
+class Sent(Record):
+    """The Experiment has been created, and where: the current context may change later."""
+
+    context: str | None
+    namespace: str
+
+
+class Ending(Record):
+    """Why the run ends. It is stored once, before anything is stopped, so that all clients agree."""
+
+    verdict: Verdict
+    resumable: bool  # The search was cut short, and submitting it again goes on with it.
+
+
+class KatibTracker:
+    """See `Tracker`. An adopted Experiment is only read, unless it is cancelled or deleted."""
+
+    def __init__(self, run: Run, folder: RunFolder) -> None:
+        self._run, self._folder, self._store = run, folder, folder.store
+        self._adopted = run.fingerprint == ADOPTED
+        self._sent_key, self._ending_key = (
+            f"{folder.prefix}/katib/{name}.json" for name in ("sent", "ending")
+        )
+        self._published: RunStatus | None = None
+        self._readers: dict[str, LogReader] = {}
+        self._shown: dict[str, str] = {}
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        settings, sent = self._run.settings, Sent.read(self._store, self._sent_key)
+        place = {"context": settings.context or sent.context, "namespace": sent.namespace} if sent else {}
+        return Cluster(settings.model_copy(update=place))
+
+    @cached_property
+    def _journal(self) -> Journal:
+        journal = Journal(self._run, self._folder, self._cluster)
+        journal.load()
+        return journal
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(self._cluster)
+
+    @cached_property
+    def _deployment(self) -> Deployment:
+        return Deployment(self._run, self._cluster)
+
+    def check(self) -> list[str]:
+        notices = preflight.check_options(self._run)
+        preflight.check_cluster(self._cluster)
+        for manifest in self.preview():
+            preflight.send(self._cluster, self._run, manifest, dry_run=True)
+        return notices
+
+    def preview(self) -> list[dict[str, Any]]:
+        return [*filter(None, [search_manifest(self._run)]), *side_manifests(self._run)]
+
+    def start(self, lease: float | None) -> None:
+        run, store, folder = self._run, self._store, self._folder
+        if (ending := Ending.read(store, self._ending_key)) and not ending.resumable:
+            message = (
+                "%s has ended already, and this is its result. To run it anew, first: tuneline delete %s"
+            )
+            logging.getLogger("tuneline").warning(message, run.id, run.id)
+            return
+        view = look(self._cluster, run)
+        if ending:
+            self._deployment.stop(view)
+        else:
+            self._journal.update(view, lambda *_: None)  # Trials may be all that is left of a lapsed search.
+        if ending or view.search is None:
+            for key in (self._sent_key, folder.summary_key, folder.cancel_key, self._ending_key):
+                store.delete(key)
+        if run.work:
+            share_folder(run.settings, store, folder.prefix)
+        if lease:
+            Marker(time=time.time() + lease).write(store, folder.lease_key)
+        else:
+            store.delete(folder.lease_key)
+        if not self._deployment.start(self._journal, lease):
+            Ending(verdict=BUDGET_SPENT, resumable=False).create(store, self._ending_key)
+        Sent(context=self._cluster.connection.context, namespace=self._cluster.namespace).write(
+            store, self._sent_key
+        )
+        self._step(look(self._cluster, run))
+
+    def status(self) -> RunStatus:
+        if final := self._stored_final():
+            return final
+        try:
+            return self._step(look(self._cluster, self._run))
+        except StoreError:
+            raise
+        except SetupError as error:  # The store is enough to answer.
+            return self._unreachable(error)
+
+    def updates(self) -> Generator[RunStatus, None, None]:
+        if final := self._stored_final():
+            yield final
+            return
+        links, began = PipelineLinks(self._cluster), time.monotonic()
+        with closing(Follower(self._cluster, self._run)) as follower:
+            while True:
+                try:
+                    view = follower.view()
+                    for trial in view.trials:
+                        links.add(trial)
+                    status = self._step(view)
+                except ClusterError as error:
+                    if not error.passing:
+                        raise
+                    status = self._unreachable(error)
+                    time.sleep(0.5)
+                if status.reason == "NotSent" and time.monotonic() - began > _SENDING_SECONDS:
+                    raise NotFound(status.message, reason=status.reason)
+                yield status
+                if status.state.final:
+                    return
+                follower.wait(0.9)
+
+    def log(self, task: TaskStatus) -> Iterator[str]:
+        name = task.name
+        if self._run.work:
+            attempts = task.attempts if task.state.final else self._journal.attempts(name)
+            yield from self._readers.setdefault(name, LogReader(self._folder, name)).read(attempts)
+            return
+        stored = task.state.final and "".join(LogReader(self._folder, name).read(task.attempts))
+        text = stored or ("" if task.state.final else self._journal.live_log(name).text)
+        if new := text.removeprefix(self._shown.get(name, "")):
+            self._shown[name] = text
+            yield new
+
+    def renew(self, lease: float) -> None:
+        with suppress(ClusterError):  # The lease outlasts several tries, and its lapse ends the wait.
+            if self._deployment.lease.renew(lease):
+                Marker(time=time.time() + lease).write(self._store, self._folder.lease_key)
+
+    def cancel(self) -> None:
+        if not self._stored_final() and not self._step(view := look(self._cluster, self._run)).state.final:
+            self._finish(view, self._agree(Ending(verdict=CANCELLED, resumable=True)))
+            self._deployment.await_pods()
+
+    def clean(self) -> None:
+        final = self._stored_final()
+        if not final:
+            Marker(time=time.time(), reason="Deleted").create(self._store, self._folder.cancel_key)
+        # Once nothing runs, a cluster that is gone must not block deleting.
+        with suppress(*[SetupError] if final else []):
+            self._deployment.remove()
+
+    def _stored_final(self) -> RunStatus | None:
+        """Someone else's Experiment can be mended or restarted, so its end holds only once it is gone."""
+        summary = self._folder.summary()
+        return summary if summary and summary.state.final and not self._adopted else None
+
+    def _step(self, view: View) -> RunStatus:
+        """Store what is new, and end the run if it is over."""
+        self._journal.update(view, self._diagnosis.of_trial)
+        ending = Ending.read(self._store, self._ending_key)
+        if ending is None and (view.search is None or experiment_end(view.search)):
+            sent = self._adopted or self._store.exists(self._sent_key)
+            view = look(self._cluster, self._run)  # One watch may be ahead of another, or of the store.
+            self._journal.update(view, self._diagnosis.of_trial)
+            if view.search is None:
+                ending = Ending.read(self._store, self._ending_key)
+                return self._finish(view, ending.verdict) if ending else self._gone(sent)
+        if ending:
+            return self._finish(view, ending.verdict)
+
+        stalls = [*self._journal.stalls.values(), *filter(None, [self._diagnosis.of_search(view)])]
+        stall = max(stalls, key=lambda each: each.fatal, default=None)
+        if ending := self._decide(view, stall if stall and stall.fatal else None):
+            return self._finish(view, ending.verdict if self._adopted else self._agree(ending))
+        status = self._summary(self._journal.trials)
+        if stall:
+            status.reason, status.message = stall.reason, stall.message
+        states = [trial.state for trial in status.tasks]
+        if State.RUNNING in states or (not stall and any(state.final for state in states)):
+            status.state = State.RUNNING
+        # If the run ended meanwhile, this may have overwritten its last summary.
+        if self._publish(status) and (ending := Ending.read(self._store, self._ending_key)):
+            return self._finish(view, ending.verdict)
+        return status
+
+    def _decide(self, view: View, fault: Stall | None) -> Ending | None:
+        run = self._run
+        late = run.max_duration is not None and time.time() > run.created + run.max_duration
+        if view.search and (end := experiment_end(view.search)):
+            suggestion = self._diagnosis.suggestion(view.search) if end["type"] == "Failed" else None
+            verdict = search_outcomes.katibs_verdict(
+                end, suggestion, self._journal.trials, Experiment(run.experiment or {})
+            )
+            beside = not all(map(experiment_end, view.sides))
+            waits = run.finish_running and (beside or bool(self._journal.unfinished))
+            if fault or late or not (waits or (beside and verdict == BUDGET_SPENT)):
+                return Ending(verdict=verdict, resumable=False)
+        elif fault:
+            return Ending(verdict=Verdict(State.FAILED, fault.reason, fault.message), resumable=True)
+        elif late:
+            return Ending(verdict=OUT_OF_TIME, resumable=False)
+        return None
+
+    def _agree(self, ending: Ending) -> Verdict:
+        first = ending.create(self._store, self._ending_key)
+        return (ending if first else Ending.read(self._store, self._ending_key) or ending).verdict
+
+    def _finish(self, view: View, verdict: Verdict) -> RunStatus:
+        """Store the trials, then stop them. Any client may repeat it, to complete what another began."""
+        ours = not self._adopted or verdict == CANCELLED
+        if ours:
+            view = look(self._cluster, self._run) if self._journal.unfinished else view
+            self._journal.close(view, UnitState(State.CANCELLED, verdict.reason, verdict.message))
+            # It tells a stored trainer that it will not be resumed, and need not save.
+            Marker(time=time.time(), reason=verdict.reason).create(self._store, self._folder.cancel_key)
+            self._deployment.stop(view)
+        else:
+            self._journal.close(view, None)
+        self._journal.load()
+        return self._conclude(self._journal.trials, verdict)
+
+    def _gone(self, sent: bool) -> RunStatus:
+        self._folder.run()  # Raises if the run was deleted with it.
+        last = self._folder.summary()
+        if last and last.state.final:
+            return last
+        if not sent:
+            message = (
+                f"The Experiment of {self._run.id} has not been sent to Katib. If no one is, submit it again."
+            )
+            return RunStatus.of(self._run, reason="NotSent", message=message)
+        lease = Marker.read(self._store, self._folder.lease_key)
+        verdict = LAPSED if lease and lease.time < time.time() + 2 else search_outcomes.DELETED
+        self._journal.load()
+        trials = {trial.name: trial for trial in [*(last.tasks if last else []), *self._journal.trials]}
+        for index, trial in enumerate(trials.values()):
+            trial.index = index
+            if not trial.state.final:
+                trial.state, trial.reason, trial.message = State.CANCELLED, verdict.reason, verdict.message
+        return self._conclude(list(trials.values()), verdict)
+
+    def _conclude(self, trials: list[TaskStatus], verdict: Verdict) -> RunStatus:
+        status = self._summary(trials)
+        end = conclude(status, verdict)
+        status.state, status.reason, status.message = end.state, end.reason, end.message
+        status.finished = max((trial.finished or 0 for trial in trials), default=0) or time.time()
+        self._publish(status)
+        return status
+
+    def _summary(self, trials: list[TaskStatus]) -> RunStatus:
+        run = self._run
+        status = RunStatus.of(run, tasks=trials, url=experiment_url(self._cluster, run.id))
+        status.total = run.count and run.count + len(run.initial)
+        status.choose_best()
+        status.accelerator_hours, status.cost = usage(run, sum(trial.seconds for trial in trials))
+        return status
+
+    def _publish(self, status: RunStatus) -> bool:
+        if status == self._published:
+            return False
+        status.write(self._store, self._folder.summary_key)
+        self._published = status
+        return True
+
+    def _unreachable(self, error: SetupError) -> RunStatus:
+        status = self._folder.summary() or RunStatus.of(self._run)
+        return (
+            status
+            if status.state.final
+            else status.model_copy(update={"reason": error.reason, "message": str(error)})
+        )

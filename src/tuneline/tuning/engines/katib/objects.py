@@ -1,0 +1,69 @@
+"""Katib's kinds and labels, and the names that a run has among them."""
+
+import hashlib
+
+from tuneline.cluster.resources import Object, Resource, condition
+from tuneline.records import Run
+from tuneline.tuning.experiment.manifest import API_VERSION
+
+EXPERIMENTS = Resource(API_VERSION, "Experiment")
+SUGGESTIONS = Resource(API_VERSION, "Suggestion")
+TRIALS = Resource(API_VERSION, "Trial")
+
+EXPERIMENT_LABEL = "katib.kubeflow.org/experiment"
+TRIAL_LABEL = "katib.kubeflow.org/trial"
+SUGGESTION_LABEL = "katib.kubeflow.org/suggestion"
+INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
+BESIDE_LABEL = "tuneline/beside"  # On the Experiment of an initial point; it names the search.
+FINGERPRINT = "tuneline.dev/fingerprint"
+ADOPTED = "adopted"  # The fingerprint of a run whose Experiment someone else made.
+
+SIDECAR = "metrics-logger-and-collector"
+
+
+def side_names(run: Run) -> list[str]:
+    """One Experiment for each initial point, since Katib's search cannot be told what to try."""
+    digest = hashlib.sha256(run.id.encode()).hexdigest()[:4]
+    return [f"{run.id[:25].rstrip('-')}-{digest}-start{n}" for n in range(len(run.initial))]
+
+
+def trial_selector(run: Run) -> str:
+    """Selects the run's Trials, their pods, and the pods of its suggestion services."""
+    return f"{EXPERIMENT_LABEL} in ({','.join([run.id, *side_names(run)])})"
+
+
+def fingerprint(run: Run) -> str:
+    """A stored trainer's results go to one store, so with another store it is another Experiment."""
+    store = run.settings.store if run.work else ""
+    return hashlib.sha256(f"{run.fingerprint}{store}".encode(errors="replace")).hexdigest()[:32]
+
+
+def is_ours(experiment: Object, run: Run) -> bool:
+    """Whether an Experiment is this run's, and not another of the same name."""
+    metadata = experiment["metadata"]
+    if run.fingerprint == ADOPTED:
+        return bool(metadata["uid"] == (run.experiment or {})["metadata"]["uid"])
+    return bool(metadata.get("annotations", {}).get(FINGERPRINT) == fingerprint(run))
+
+
+def is_leaving(thing: Object) -> bool:
+    return "deletionTimestamp" in thing["metadata"]
+
+
+def label(thing: Object, key: str) -> str | None:
+    value: str | None = thing["metadata"].get("labels", {}).get(key)
+    return value
+
+
+def experiment_end(experiment: Object) -> Object | None:
+    return condition(experiment, "Succeeded") or condition(experiment, "Failed")
+
+
+def trial_end(trial: Object) -> Object | None:
+    """The condition that ended a Trial. One that was stopped early stays `Running` too."""
+    kinds = ("EarlyStopped", "Succeeded", "Failed", "MetricsUnavailable", "Killed")
+    return next(filter(None, (condition(trial, kind) for kind in kinds)), None)
+
+
+def assignments(trial: Object) -> dict[str, str]:
+    return {each["name"]: each.get("value", "") for each in trial["spec"].get("parameterAssignments") or []}

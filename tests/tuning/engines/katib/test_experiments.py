@@ -1,0 +1,150 @@
+"""What is sent to Katib, and what is refused before that."""
+
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from katib_bench import algorithm, experiment
+from kubernetes import client
+
+import tuneline
+from tuneline.params import grid_points
+from tuneline.records import Run, TaskOptions, Work
+from tuneline.settings import Settings
+from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
+from tuneline.tuning.engines.katib.preflight import check_options
+from tuneline.tuning.experiment.load import as_experiment
+
+SETTINGS = Settings(backend="kubernetes", image="trainer:1", store="s3://bucket")
+TRAINER = Work(kind="function", target="module:train")
+
+
+def run_of(manifest, *, work=None, initial=(), settings=SETTINGS, **options):
+    fields = {"id": manifest["metadata"]["name"], "kind": "experiment", "created": 0, "settings": settings}
+    fields["max_concurrent"] = manifest["spec"]["parallelTrialCount"]
+    return Run(**fields, experiment=manifest, work=work, initial=initial, options=TaskOptions(**options))
+
+
+def job_of(manifest):
+    return manifest["spec"]["trialTemplate"]["trialSpec"]
+
+
+def pytorch_job():
+    manifest = experiment("torch", "train")
+    pod = job_of(manifest)["spec"]["template"]
+    roles = {role: {"replicas": 1, "template": {"spec": dict(pod["spec"])}} for role in ("Master", "Worker")}
+    job = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "spec": {"pytorchReplicaSpecs": roles}}
+    manifest["spec"]["trialTemplate"]["trialSpec"] = job
+    return manifest
+
+
+def test_what_people_forget_is_filled_in():
+    sent = search_manifest(
+        run_of(experiment("plain", "train", maxTrialCount=20, algorithm=algorithm("random")))
+    )
+    job = job_of(sent)["spec"]
+    assert (sent["spec"]["trialTemplate"]["retain"], sent["spec"]["maxFailedTrialCount"]) == (True, 10)
+    assert job["template"]["metadata"]["labels"] == {"sidecar.istio.io/inject": "false"}
+    assert (job["backoffLimit"], job["podFailurePolicy"]["rules"][0]["action"]) == (0, "Ignore")
+
+
+def test_what_people_say_is_kept():
+    manifest = experiment("stated", "train", maxFailedTrialCount=0)
+    manifest["spec"]["trialTemplate"]["retain"] = False
+    job_of(manifest)["spec"]["backoffLimit"] = 2
+    job_of(manifest)["spec"]["template"]["metadata"] = {"annotations": {"sidecar.istio.io/inject": "true"}}
+    sent = search_manifest(run_of(manifest))
+    assert (sent["spec"]["trialTemplate"]["retain"], sent["spec"]["maxFailedTrialCount"]) == (False, 0)
+    assert job_of(sent)["spec"]["backoffLimit"] == 2
+    assert "labels" not in job_of(sent)["spec"]["template"]["metadata"]
+
+
+def test_another_kind_of_trial_passes_through():
+    sent = job_of(search_manifest(run_of(pytorch_job())))
+    for role in sent["spec"]["pytorchReplicaSpecs"].values():
+        assert role["template"].pop("metadata") == {"labels": {"sidecar.istio.io/inject": "false"}}
+    assert sent == job_of(pytorch_job())
+
+
+@pytest.mark.parametrize("work", [None, TRAINER])
+def test_trials_take_an_accelerator_and_a_queue(work):
+    settings = SETTINGS.model_copy(update={"queue": "team"})
+    run = run_of(experiment("gpu", "train"), work=work, settings=settings, accelerator="gpu-l4", spot=True)
+    job = job_of(search_manifest(run))
+    pod = job["spec"]["template"]["spec"]
+    assert int(pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]) == 1
+    assert pod["nodeSelector"]["cloud.google.com/gke-spot"] == "true"
+    assert job["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "team"}
+
+
+def test_a_trainer_gets_a_hand_written_list_as_indexes():
+    parameters = [{"name": "x", "parameterType": "categorical", "feasibleSpace": {"list": ['a "b"', "c"]}}]
+    run = run_of(experiment("mixed", "train", parameters=parameters), work=TRAINER, initial=[{"x": "c"}])
+    sent, [side] = search_manifest(run), side_manifests(run)
+    assert sent["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["0", "1"]
+    assert side["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["1"]
+    assert tuneline.Experiment(sent).typed({"x": "0"}) == {"x": 'a "b"'}
+
+
+@pytest.mark.parametrize("work", [None, TRAINER])
+def test_what_is_sent_passes_lint(work):
+    run = run_of(experiment("a" * 40, "train"), work=work, initial=[{"x": 2}], retries=1, task_timeout=5)
+    names = [as_experiment(each, "katib").name for each in [search_manifest(run), *side_manifests(run)]]
+    assert len(set(names)) == 2
+
+
+GRID = [{"x": x, "y": y} for x, y in itertools.product([1, 2, 3], [0.1, 0.2])]
+
+
+@given(st.lists(st.sampled_from(GRID), unique_by=str))
+def test_a_resumed_grid_covers_every_untried_point(tried):
+    parameters = [
+        {"name": "x", "parameterType": "int", "feasibleSpace": {"min": "1", "max": "3"}},
+        {
+            "name": "--y",
+            "parameterType": "double",
+            "feasibleSpace": {"min": "0.1", "max": "0.2", "step": "0.1"},
+        },
+    ]
+    sent = search_manifest(run_of(experiment("grid", "train", "abcdef", parameters=parameters)), tried)
+    untried = [point for point in GRID if point not in tried]
+    if not untried:
+        assert sent is None
+        return
+    xs, ys = (grid_points(each) for each in tuneline.Experiment(sent).space.values())
+    assert (set(xs), set(ys)) == ({point["x"] for point in untried}, {point["y"] for point in untried})
+    assert sent["spec"]["maxTrialCount"] == len(xs) * len(ys) >= sent["spec"]["parallelTrialCount"]
+
+
+def test_a_resumed_search_runs_the_remaining_budget_with_another_seed():
+    run = run_of(experiment("seeded", "train", "12345", algorithm=algorithm("random", random_state=7)))
+    spec = search_manifest(run, [{"x": 1}] * 3)["spec"]
+    assert [spec[key] for key in ("maxTrialCount", "parallelTrialCount", "maxFailedTrialCount")] == [2, 2, 2]
+    assert spec["algorithm"]["algorithmSettings"] == [{"name": "random_state", "value": "10"}]
+    assert search_manifest(run, [{"x": 1}] * 5) is None
+
+
+def test_options_that_katib_cannot_honour_are_refused_together():
+    with pytest.raises(tuneline.InputError, match=r"(?s)honour reuse_workers.*honour pack.*honour hosts"):
+        check_options(
+            run_of(experiment("packed", "train"), work=TRAINER, reuse_workers=True, pack=2, hosts=2)
+        )
+    with pytest.raises(tuneline.InputError, match="task_timeout cannot be applied to a PyTorchJob"):
+        check_options(run_of(pytorch_job(), task_timeout=5))
+
+
+def test_only_a_trainer_needs_a_shared_store():
+    settings = Settings(backend="kubernetes", image="trainer:1")
+    assert check_options(run_of(experiment("own", "train"), settings=settings)) == []
+    with pytest.raises(tuneline.SetupError, match="pods cannot reach"):
+        check_options(run_of(experiment("own", "train"), work=TRAINER, settings=settings))
+
+
+def test_a_trial_built_from_the_kubernetes_clients_models_has_only_what_was_set():
+    manifest = experiment("models", "train")
+    container = client.V1Container(name="trial", image="trainer:1", command=["train", "${trialParameters.x}"])
+    pod = client.V1PodTemplateSpec(spec=client.V1PodSpec(restart_policy="Never", containers=[container]))
+    job = client.V1Job(api_version="batch/v1", kind="Job", spec=client.V1JobSpec(template=pod))
+    manifest["spec"]["trialTemplate"]["trialSpec"] = job
+    assert list(job_of(as_experiment(manifest, "katib").manifest)["spec"]) == ["template"]
