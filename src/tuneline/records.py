@@ -2,31 +2,17 @@
 
 import json
 from collections import Counter
-from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tuneline.errors import NotFound, SetupError
+from tuneline.outcomes import State as State
 from tuneline.settings import Settings
 from tuneline.store import Store
 
 FORMAT = 1
 Count = Annotated[int, Field(ge=1)]
-
-
-class State(StrEnum):
-    PENDING = "PENDING"
-    RUNNING = "RUNNING"
-    SUCCEEDED = "SUCCEEDED"
-    FAILED = "FAILED"
-    CANCELLED = "CANCELLED"
-    EARLY_STOPPED = "EARLY_STOPPED"
-    SKIPPED = "SKIPPED"
-
-    @property
-    def final(self) -> bool:
-        return self not in (State.PENDING, State.RUNNING)
 
 
 class Model(BaseModel):

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
@@ -13,7 +13,11 @@ from tuneline.errors import InputError
 MAX_GRID_POINTS = 100_000
 
 
-class _Range:
+class Domain:
+    """What `Float`, `Int` and `Choice` all are, so that a type checker accepts a dict that mixes them."""
+
+
+class _Range(Domain):
     low: float
     high: float
     log: bool
@@ -79,7 +83,7 @@ class Int(_Range):
 
 
 @dataclass(frozen=True, init=False)
-class Choice:
+class Choice(Domain):
     """One of a list of JSON values. A tuple among them becomes a list, and a repeated value counts once."""
 
     values: list[Any]
@@ -104,6 +108,15 @@ class Choice:
 
 
 Dimension = Float | Int | Choice
+_KINDS: dict[str, type[Dimension]] = {"Float": Float, "Int": Int, "Choice": Choice}
+
+
+def to_json(dimension: Dimension) -> dict[str, Any]:
+    return {"type": type(dimension).__name__, **asdict(dimension)}
+
+
+def from_json(fields: Mapping[str, Any]) -> Dimension:
+    return _KINDS[fields["type"]](**{name: value for name, value in fields.items() if name != "type"})
 
 
 def grid_size(dimension: Dimension) -> int | None:

@@ -4,16 +4,15 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from tuneline.errors import InputError, SetupError
 from tuneline.params.binding import whole_number
-from tuneline.params.dimensions import Choice, Dimension, Float, Int, grid_point
+from tuneline.params.dimensions import Choice, Dimension, Float, Int, from_json, grid_point, to_json
 
 ANNOTATION = "tuneline.dev/space"
 _VERSION = 1
-_KINDS: dict[str, type[Dimension]] = {"Float": Float, "Int": Int, "Choice": Choice}
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,300}")
@@ -95,7 +94,7 @@ def read_parameters(manifest: Mapping[str, Any]) -> dict[str, Parameter]:
 
 
 def write_annotation(space: Mapping[str, Dimension]) -> str:
-    described = {name: {"type": type(each).__name__, **asdict(each)} for name, each in space.items()}
+    described = {name: to_json(each) for name, each in space.items()}
     return json.dumps({"version": _VERSION, "space": described}, separators=(",", ":"))
 
 
@@ -103,7 +102,7 @@ def _read_annotation(text: str) -> dict[str, Dimension]:
     try:
         document = json.loads(text)
         if document["version"] <= _VERSION:
-            return {name: _KINDS[each.pop("type")](**each) for name, each in document["space"].items()}
+            return {name: from_json(each) for name, each in document["space"].items()}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"The annotation {ANNOTATION} is damaged. Generate the Experiment again.") from None
     raise SetupError(

@@ -1,97 +1,28 @@
 """Rules for algorithms. Katib's webhook leaves their settings to services that fail late, or stall."""
 
 import math
-import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from tuneline.errors import did_you_mean
 from tuneline.params import Choice, Dimension, Float, grid_size
+from tuneline.tuning.catalogue import KATIB, LENIENT, MEDIAN_STOP, Rules
 from tuneline.tuning.experiment.lint.findings import Report, shown
-from tuneline.tuning.experiment.lint.search_rules import is_number
 from tuneline.tuning.experiment.manifest import DEFAULT_PARALLEL_TRIALS, settings_of
 from tuneline.tuning.experiment.yaml_reader import Path
 
-
-class _Rule(NamedTuple):
-    wanted: str
-    accepts: Callable[[str], bool]
-    required: bool = False
-
-
-def _whole(least: int, required: bool = False) -> _Rule:
-    def accepts(text: str) -> bool:
-        return bool(re.fullmatch("[0-9]{1,18}", text)) and int(text) >= least
-
-    return _Rule(f"a whole number from {least}", accepts, required)
-
-
-def _real(wanted: str, test: Callable[[float], bool], required: bool = False) -> _Rule:
-    return _Rule(f"a number {wanted}", lambda text: is_number(text) and test(float(text)), required)
-
-
-def _among(words: str) -> _Rule:
-    return _Rule(f"one of {', '.join(words.split())}", lambda text: text in words.split())
-
-
-_POSITIVE = _real("above 0", lambda x: x > 0)
-_SEED = {
-    "random_state": _Rule(
-        f"a whole number from 0 to {2**32 - 1}", lambda text: _whole(0).accepts(text) and int(text) < 2**32
-    )
-}
-_ALGORITHMS: dict[str, dict[str, _Rule] | None] = {
-    "random": _SEED,
-    "grid": _SEED,
-    "tpe": {
-        "gamma": _real("between 0 and 1", lambda x: 0 < x < 1),
-        "prior_weight": _POSITIVE,
-        "n_EI_candidates": _whole(1),
-        **_SEED,
-    },
-    "multivariate-tpe": {"n_startup_trials": _whole(0), "n_ei_candidates": _whole(0), **_SEED},
-    "bayesianoptimization": {
-        "base_estimator": _among("GP RF ET GBRT"),
-        "n_initial_points": _whole(0),
-        "acq_func": _among("gp_hedge LCB EI PI EIps PIps"),
-        "acq_optimizer": _among("auto sampling lbfgs"),
-        **_SEED,
-    },
-    "cmaes": {"sigma": _POSITIVE, "restart_strategy": _among("none ipop bipop"), **_SEED},
-    "sobol": _SEED,
-    "hyperband": {
-        "resource_name": _Rule("a parameter's name", bool, required=True),
-        "r_l": _real("from 1", lambda x: x >= 1, required=True),
-        "eta": _real("from 2", lambda x: x >= 2 or x <= 0),
-        **_SEED,
-    },
-    "pbt": {
-        "suggestion_trial_dir": _Rule("a folder's path", bool, required=True),
-        "n_population": _whole(5, required=True),
-        "truncation_threshold": _real("from 0 to 1", lambda x: 0 <= x <= 1, required=True),
-        "resample_probability": _real("from 0 to 1", lambda x: 0 <= x <= 1),
-    },
-    "enas": None,
-    "darts": None,
-}
-_EARLY_STOPPING: dict[str, dict[str, _Rule] | None] = {
-    "medianstop": {"min_trials_required": _whole(1), "start_step": _whole(1)}
-}
-_IGNORE_UNKNOWN_SETTINGS = ("cmaes", "sobol", "hyperband", "pbt")
 _IGNORE_DISTRIBUTIONS = ("cmaes", "sobol", "hyperband", "pbt", "bayesianoptimization")
 _ALGORITHM = ("spec", "algorithm")
 
 
 def check_algorithms(report: Report, dimensions: dict[int, Dimension]) -> None:
-    _check_settings(report, "earlyStopping", _EARLY_STOPPING)
-    name = _check_settings(report, "algorithm", _ALGORITHMS)
+    _check_settings(report, "earlyStopping", {"medianstop": MEDIAN_STOP})
+    name = _check_settings(report, "algorithm", KATIB)
     if name is None:
         return
     parameters = report.spec.get("parameters", [])
-    if (_ALGORITHMS[name] is None) != ("nasConfig" in report.spec) and report.is_sound(
-        ("spec", "parameters")
-    ):
-        needs = "a nasConfig" if _ALGORITHMS[name] is None else "parameters"
+    if (KATIB[name] is None) != ("nasConfig" in report.spec) and report.is_sound(("spec", "parameters")):
+        needs = "a nasConfig" if KATIB[name] is None else "parameters"
         report.error((*_ALGORITHM, "algorithmName"), f"{name} needs {needs}. Choose another algorithm.")
     for index, dimension in dimensions.items():
         _check_dimension(report, name, ("spec", "parameters", index, "feasibleSpace"), dimension)
@@ -106,7 +37,7 @@ def check_algorithms(report: Report, dimensions: dict[int, Dimension]) -> None:
         _check_hyperband(report, parameters)
 
 
-def _check_settings(report: Report, key: str, known: dict[str, dict[str, _Rule] | None]) -> str | None:
+def _check_settings(report: Report, key: str, known: Mapping[str, Rules | None]) -> str | None:
     """Give the algorithm's name, if it is a known one."""
     path, algorithm = ("spec", key), report.spec.get(key, {})
     name: str | None = algorithm.get("algorithmName")
@@ -129,9 +60,9 @@ def _check_settings(report: Report, key: str, known: dict[str, dict[str, _Rule] 
         )
         if label and label not in rules:
             hint = did_you_mean(label, rules) or f" It has: {', '.join(rules)}."
-            say = report.warn if name in _IGNORE_UNKNOWN_SETTINGS else report.error
+            say = report.warn if name in LENIENT else report.error
             say((*where, "name"), f"{name} has no setting {shown(label)}.{hint}")
-        elif label and not rules[label].accepts(value):
+        elif label and rules[label].read(value) is None:
             report.error((*where, "value"), f"{label} is {shown(value)}. Make it {rules[label].wanted}.")
     missing = [
         label for label, rule in rules.items() if rule.required and label not in settings_of(algorithm)

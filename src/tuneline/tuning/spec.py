@@ -1,0 +1,55 @@
+"""`SearchSpec`, the one form of a search. Python calls and Katib Experiments are both read into it."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, PlainSerializer, PlainValidator
+
+from tuneline.params.dimensions import Dimension, from_json, grid_size, to_json
+from tuneline.records import Model, Objective
+
+Point = dict[str, Any]
+Setting = int | float | str
+_StoredDimension = Annotated[
+    Dimension,
+    PlainValidator(lambda each: from_json(each) if isinstance(each, dict) else each),
+    PlainSerializer(to_json),
+]
+
+
+class MedianStop(Model):
+    """Stop a trial at its `start_step`-th report if it is behind, once enough trials have finished."""
+
+    model_config = ConfigDict(frozen=True)
+
+    min_trials_required: int = 3
+    start_step: int = 4
+
+
+class SearchSpec(Model):
+    """What to search, for what, how, and for how long. Whoever builds one has checked it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    space: dict[str, _StoredDimension]
+    objective: Objective
+    goal: float | None = None
+
+    algorithm: str
+    settings: dict[str, Setting] = {}  # The algorithm's, less the seed; `catalogue` lists them.
+    seed: int | None = None
+    initial: list[Point] = []  # Tried first. A point may leave parameters out.
+    median_stop: MedianStop | None = None
+    trial_steps: int | None = None  # A full training. It turns halving on.
+    min_trial_steps: int | None = None  # The first rung.
+
+    max_trials: int | None = None
+    max_total_steps: int | None = None
+    max_failed_trials: int | None = None
+    max_duration: float | None = None
+    finish_running: bool = False
+
+    @property
+    def size(self) -> int | None:
+        """How many different points there are; None if a dimension is continuous."""
+        return math.prod(grid_size(dimension) or 0 for dimension in self.space.values()) or None
