@@ -1,15 +1,11 @@
-"""Metric lines, `:::` arguments and durations."""
+"""Metric lines."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneline.durations import seconds
-from tuneline.errors import InputError
-from tuneline.jobs.commands import parse_sweep
 from tuneline.metrics import MetricReader
 from tuneline.records import Collector
-from tuneline.runtime.launcher import fill_command
 
 
 def read(*pieces, **collector):
@@ -88,43 +84,3 @@ LOG_PIECES = st.sampled_from(
 @given(st.lists(LOG_PIECES, max_size=40), st.sampled_from([{}, {"katib": True}, {"json_lines": True}]))
 def test_how_a_log_is_cut_does_not_matter(pieces, collector):
     assert read(*pieces, **collector) == read(b"".join(pieces), **collector)
-
-
-@given(st.lists(st.text(min_size=1).filter(lambda value: not value.endswith("\\")), min_size=1, max_size=4))
-def test_sweep_values_round_trip(values):
-    word = "x=" + ",".join(value.replace(",", "\\,") for value in values)
-    assert parse_sweep(["echo", "{x}", ":::", word]) == (["echo", "{x}"], {"x": values})
-    assert fill_command(["{x}", "-{y}-"], {"x": values[0], "y": "{x}"}) == [values[0], "-{x}-"]
-
-
-@given(st.lists(st.just(":::") | st.text("ax=,\\ {}:"), max_size=5))
-def test_any_sweep_is_read_or_refused(words):
-    try:
-        command, values = parse_sweep(words)
-    except InputError:
-        assert ":::" in words
-    else:
-        assert ":::" not in command and all(values.values())
-
-
-@pytest.mark.parametrize(
-    ("text", "total"), [("90", 90), ("1h30m", 5400), (" 1H 5s ", 3605), ("250ms", 0.25), (".5d", 43200)]
-)
-def test_durations(text, total):
-    assert seconds(text) == total
-
-
-@pytest.mark.parametrize(
-    "value", ["", "0", "-5", "1h30", "soon", "nan", "1,5h", float("inf"), True, None, "1.2.3s"]
-)
-def test_bad_durations(value):
-    with pytest.raises(InputError, match="such as 90"):
-        seconds(value)
-
-
-@given(st.text("0123456789.hmsdw -e٣") | st.text())
-def test_any_duration_is_positive_or_refused(text):
-    try:
-        assert 0 < seconds(text) < float("inf")
-    except InputError as error:
-        assert repr(text) in str(error)

@@ -1,0 +1,48 @@
+"""Profiles: each is read rightly, or refused with its cause."""
+
+from pathlib import Path
+
+import pytest
+from helpers import cli_json
+
+from tuneline.settings import load_settings
+
+PROFILES = (
+    'default_profile = "a"\n[profiles.a]\nnamespace = "équipe"\n'
+    'store = "my störe"\n[profiles.b]\nimage = "b"\n'
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_profile_in_any_encoding(encoding, workspace, monkeypatch):
+    folder = workspace / "mes projets é" / "sub"
+    folder.mkdir(parents=True)
+    (folder.parent / "tuneline.toml").write_bytes(PROFILES.replace("\n", " \r\n\t").encode(encoding))
+    monkeypatch.chdir(folder)
+    settings = load_settings()
+    assert (settings.namespace, settings.store) == ("équipe", str(folder.parent / "my störe"))
+
+
+def test_an_argument_beats_the_environment_which_beats_the_profile(monkeypatch):
+    Path("tuneline.toml").write_text(PROFILES)
+    monkeypatch.setenv("TUNELINE_NAMESPACE", "env")
+    assert (load_settings().namespace, load_settings(namespace="flag").namespace) == ("env", "flag")
+    assert (load_settings("b").image, load_settings("b").backend) == ("b", "local")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'namspace = "x"', "Did you mean 'namespace'"),
+        (b'backend = "k8s"', "'local' or 'kubernetes'"),
+        (b"store = ", "not valid TOML"),
+        (b'store = "caf\xe9"', "tuneline.toml:1: this is not UTF-8"),
+        (b'default_profile = "x"', "No profile is named 'x'"),
+        (b"#" * (2 << 20), "larger than 1 MiB"),
+        (b'store = "ftp://host/x"', "s3://"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_profile(content, words):
+    Path("tuneline.toml").write_bytes(content)
+    assert words in cli_json("list", code=2)["error"]["message"]
