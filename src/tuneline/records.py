@@ -176,6 +176,7 @@ class Collector(Model):
     filters: list[str] = []
     path: str | None = None  # None: the log.
     json_lines: bool = False
+    pattern: str | None = None  # The user's `metric_pattern`, which replaces both printed forms.
 
 
 class StopRule(Model):

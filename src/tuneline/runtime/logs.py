@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from tuneline.layout import RunFolder
-from tuneline.metrics import plain
+from tuneline.printed import plain
 from tuneline.store import Store
 from tuneline.text import credentials
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tuneline.jobs.driver.task_sources import Verdict
-from tuneline.metrics import metric_names
+from tuneline.printed import metric_names
 from tuneline.records import RunStatus, Series, State, TaskStatus
 from tuneline.tuning.experiment.manifest import Experiment
 

@@ -9,7 +9,7 @@ from tuneline.cluster.resources import PODS, Object, name_of
 from tuneline.cluster.stalls import pod_stall
 from tuneline.errors import SetupError
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus
-from tuneline.metrics import plain
+from tuneline.printed import plain
 from tuneline.records import State
 from tuneline.settings import Settings
 from tuneline.text import redact

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import Object, name_of
-from tuneline.metrics import plain
+from tuneline.printed import plain
 from tuneline.text import redact
 from tuneline.tuning.engines.katib.objects import SIDECAR
 from tuneline.tuning.engines.katib.view import if_allowed

@@ -9,7 +9,8 @@ from contextlib import suppress
 from tuneline.cluster.resources import Object, timestamp
 from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes.pod_outcomes import container_state, pod_ending, runner_ending
-from tuneline.metrics import MetricReader, metric_names
+from tuneline.metrics import MetricReader
+from tuneline.printed import metric_names
 from tuneline.records import Attempt, Series, State
 from tuneline.tuning.engines.katib.objects import trial_end
 from tuneline.tuning.engines.katib.trial_logs import TrialLog

@@ -1,0 +1,6 @@
+"""Finds the metrics in what a program prints. Pure: bytes in, values out."""
+
+from tuneline.printed.patterns import check_pattern
+from tuneline.printed.scanner import LogScanner, Printed, metric_names, plain
+
+__all__ = ["LogScanner", "Printed", "check_pattern", "metric_names", "plain"]
