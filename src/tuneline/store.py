@@ -3,19 +3,19 @@
 import builtins
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, ParamSpec, Self, TypeVar
+from typing import IO, ParamSpec, Self, TypeVar
 
-import obstore
-from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
-from obstore.store import LocalStore, from_url
+from obstore.exceptions import BaseError
 from retrying import retry
 
+from tuneline.bucket_objects import BucketObjects
 from tuneline.errors import InputError, NotFound, StoreError
+from tuneline.files import Skipped, names_below, warn_once, whole_file
+from tuneline.files import files_below as files_below
+from tuneline.folder_objects import FolderObjects
 from tuneline.settings import Settings
 from tuneline.text import redact
 
@@ -23,9 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _PATIENCE_MS = 5 * 60 * 1000
-_CHUNK = 8 << 20
-_SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
-_RETRIES = {"max_retries": 8, "retry_timeout": timedelta(seconds=60)}
+_MISSING = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
@@ -44,16 +42,20 @@ def safe_name(name: str, what: str = "id") -> str:
 
 
 class Store:
-    """Keys are relative and `/`-separated. A write is whole or absent; a missing key raises `NotFound`."""
+    """Keys are relative and `/`-separated. A write is whole or absent; a missing key raises `NotFound`.
+
+    A power cut may empty or lose a file in a folder store, unless it was `durable` or has been synced.
+    """
 
     def __init__(self, url: str, *, endpoint: str | None = None, region: str | None = None) -> None:
         self.url = url.rstrip("/")
         self.folder = None if "://" in url else Path(url).absolute()
         self.endpoint, self.region = endpoint, region
-        self._root = "" if self.folder is None else f"{self.folder.resolve().as_posix().strip('/')}/"
+        self._root = Path(os.path.realpath(self.folder or "/"))
         with self._errors("open", ""):
-            # Rooted at "/" so that reading a store that does not exist yet creates nothing.
-            self._objects = LocalStore() if self.folder else _bucket(self.url, endpoint, region)
+            self._objects: FolderObjects | BucketObjects = (
+                FolderObjects(self._root) if self.folder else BucketObjects(self.url, endpoint, region)
+            )
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -64,120 +66,126 @@ class Store:
 
     def local_path(self, key: str) -> Path:
         """Where a key is in a folder store."""
-        return Path("/", self._path(key))
+        return self._root / _inside(key)
 
     def make_folders(self, *folders: Path) -> None:
         """Make the folders that a task writes to, in a folder store or beside a bucket."""
         with self._errors("write", ""):
             for folder in folders:
-                folder.mkdir(parents=True, exist_ok=True)
+                self._objects.make_folder(folder)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         """Read a small object, or the bytes from `span[0]` up to `span[1]` of a large one."""
         with self._errors("read", key):
-            if span:
-                return bytes(obstore.get_range(self._objects, self._path(key), start=span[0], end=span[1]))
-            return bytes(obstore.get(self._objects, self._path(key)).bytes())
+            return self._objects.get(key, span)
 
     def exists(self, key: str) -> bool:
-        try:
-            with self._errors("read", key):
-                obstore.head(self._objects, self._path(key))
-        except NotFound:
-            return False
-        return True
+        with suppress(NotFound), self._errors("read", key):
+            self._objects.version(key)
+            return True
+        return False
 
-    def put(self, key: str, data: bytes | Path | IO[bytes]) -> None:
+    def put(self, key: str, data: bytes | Path | IO[bytes], *, durable: bool = False) -> None:
+        """If `durable`, the bytes are on disk before the name appears, and the name before this returns."""
         with self._errors("write", key):
-            if not isinstance(data, bytes | Path):
+            if isinstance(data, Path):
+                with data.open("rb") as file:
+                    return self._objects.put(key, file, durable)
+            if not isinstance(data, bytes):
                 data.seek(0)
-            obstore.put(self._objects, self._path(key), data, chunk_size=_CHUNK, max_concurrency=4)
+            self._objects.put(key, data, durable)
 
-    def create(self, key: str, data: bytes) -> bool:
+    def create(self, key: str, data: bytes, *, durable: bool = False) -> bool:
         """Write unless the key exists. Of several writers of different bytes, exactly one gets True."""
         with self._errors("write", key):
-            try:
-                obstore.put(self._objects, self._path(key), data, mode="create")
-            except (AlreadyExistsError, PreconditionError):
-                # A retry after a lost reply meets our own write.
-                return self.get(key) == data
-        return True
+            # A retry after a lost reply meets our own write.
+            return self._objects.create(key, data, durable) or self.get(key) == data
+
+    def sync(self, *keys: str) -> None:
+        """Put these objects, or all below these prefixes, on the disk. A missing one is skipped."""
+        with self._errors("sync", os.path.commonpath(keys or [""])):
+            self._objects.sync([_inside(key) for key in keys])
 
     def list(self, prefix: str) -> builtins.list[str]:
         """Every key below a prefix, sorted."""
-        with self._errors("list", prefix):
-            pages = obstore.list(self._objects, self._path(prefix), chunk_size=1000)
-            return sorted(item["path"].removeprefix(self._root) for page in pages for item in page)
+        return [key for key in self._tree(prefix) if not key.endswith("/")]
 
     def versions(self, key: str) -> builtins.list[tuple[str, int, str | None]]:
         """The name, size and ETag of the object at a key, or of each one below it."""
         with self._errors("list", key):
-            found = obstore.list(self._objects, self._path(key)).collect()
-            found = found or [obstore.head(self._objects, self._path(key))]
-        return sorted((item["path"], item["size"], item["e_tag"]) for item in found)
+            return sorted(self._objects.versions(key) or [self._objects.version(key)])
 
     def children(self, prefix: str) -> builtins.list[str]:
         """The names of the folders directly below a prefix, sorted."""
         with self._errors("list", prefix):
-            found = obstore.list_with_delimiter(self._objects, self._path(prefix))
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in found["common_prefixes"])
+            return sorted(self._objects.children(prefix))
 
     def delete(self, key: str) -> None:
         """Delete one object, if it is there."""
-        try:
-            with self._errors("delete", key):
-                obstore.delete(self._objects, self._path(key))
-        except NotFound:
-            pass
+        with suppress(NotFound), self._errors("delete", key):
+            self._objects.delete(key)
 
     def delete_tree(self, prefix: str) -> None:
         """Delete everything below a prefix. Links are removed, not followed."""
-        path = self._path(prefix)
         with self._errors("delete", prefix):
-            if self.folder is None:
-                obstore.delete(self._objects, self.list(prefix))
-            elif os.path.islink(f"/{path}"):
-                os.unlink(f"/{path}")
-            elif os.path.isdir(f"/{path}"):
-                shutil.rmtree(f"/{path}")
+            self._objects.delete_tree(prefix)
 
     def download(self, key: str, target: Path) -> None:
         """Stream one object to a file, which appears only when it is whole."""
         with self._errors("download", key):
-            chunks = obstore.get(self._objects, self._path(key)).stream(min_chunk_size=_CHUNK)
+            chunks = self._objects.stream(key)
+            first = next(chunks, b"")  # A missing object leaves no folder behind.
             target.parent.mkdir(parents=True, exist_ok=True)
-            partial = target.with_name(f".{os.urandom(8).hex()}.partial")
-            with partial.open("wb") as file:
+            with whole_file(target) as file:
+                file.write(first)
                 file.writelines(chunks)
-            partial.replace(target)
 
     def download_tree(self, prefix: str, target: Path) -> None:
+        """Copy what is below a prefix, empty folders too. A link arrives as what it leads to."""
         target.mkdir(parents=True, exist_ok=True)
-        for key in self.list(prefix):
-            self.download(key, target / key.removeprefix(prefix).lstrip("/"))
+        for key in self._tree(prefix):
+            path = target / key.removeprefix(prefix).lstrip("/")
+            if key.endswith("/"):
+                self.make_folders(path)
+            else:
+                self.download(key, path)
 
-    def upload_tree(self, source: Path, prefix: str) -> None:
-        for path in sorted(source.rglob("*")):
-            if path.is_file():
-                self.put(f"{prefix}/{path.relative_to(source).as_posix()}", path)
+    def upload_tree(self, source: Path, prefix: str, skipped: Skipped = warn_once) -> None:
+        """Store what `files_below` finds, and the empty folders."""
+        for name in names_below(source, skipped):
+            if name.endswith("/"):
+                self._keep_folder(f"{prefix}/{name[:-1]}")
+            else:
+                self.put(f"{prefix}/{name}", source / name)
 
-    def _path(self, key: str) -> str:
-        if key and not {"", ".", ".."}.isdisjoint(key.split("/")):
-            raise InputError(f"{key!r} would lead outside the store.")
-        return self._root + key
+    def _tree(self, prefix: str) -> builtins.list[str]:
+        with self._errors("list", prefix):
+            return sorted(self._objects.tree(prefix))
+
+    def _keep_folder(self, key: str) -> None:
+        with self._errors("write", key):
+            self._objects.keep_folder(key)
 
     @contextmanager
     def _errors(self, verb: str, key: str) -> Iterator[None]:
+        """Refuse a key that leaves the store, and turn what goes wrong with one into tuneline's errors."""
+        _inside(key)
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
-            if isinstance(error, FileNotFoundError) and verb != "write" and "NoSuchBucket" not in str(error):
+            if isinstance(error, _MISSING) and verb != "write" and "NoSuchBucket" not in str(error):
                 raise NotFound(f"{self.uri(key)} does not exist.") from None
             cause = redact(str(error).partition("\n\nDebug source")[0].strip())[:400]
             fix = "its free space and permissions" if self.folder else "the bucket, endpoint and credentials"
             raise StoreError(f"Cannot {verb} {self.uri(key)}: {cause}. Check {fix}.") from None
+
+
+def _inside(key: str) -> str:
+    if key and not {"", ".", ".."}.isdisjoint(key.split("/")):
+        raise InputError(f"{key!r} would lead outside the store.")
+    return key
 
 
 def _patiently(method: Callable[P, R]) -> Callable[P, R]:
@@ -196,7 +204,9 @@ class PatientStore(Store):
     exists = _patiently(Store.exists)
     put = _patiently(Store.put)
     create = _patiently(Store.create)
-    list = _patiently(Store.list)
+    sync = _patiently(Store.sync)
+    _tree = _patiently(Store._tree)
+    _keep_folder = _patiently(Store._keep_folder)
     delete = _patiently(Store.delete)
     download = _patiently(Store.download)
     make_folders = _patiently(Store.make_folders)
@@ -209,28 +219,3 @@ class PatientStore(Store):
         store = cls(url, **address)
         Store.exists(store, "runs/.probe")
         return store
-
-
-def _bucket(url: str, endpoint: str | None, region: str | None) -> Any:
-    import ssl
-
-    import certifi
-
-    scheme = url.partition("://")[0]
-    if scheme not in _SCHEMES:
-        raise InputError(f"{url} cannot be a store. Give a folder, or an s3://, gs:// or az:// URL.")
-    config: dict[str, Any] = {"retry_config": _RETRIES}
-    if endpoint:
-        config["base_url" if scheme == "gs" else "endpoint"] = endpoint
-    address = endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
-    # The default limit of 30 s covers a whole download, which a large dataset outlasts.
-    config["client_options"] = {
-        "allow_http": address.startswith("http://"),
-        "timeout": "1h",
-        "read_timeout": "60s",
-    }
-    if not ssl.get_default_verify_paths().cafile:  # A slim image has no certificates, and obstore needs some.
-        config["client_options"]["root_certificate"] = Path(certifi.where()).read_bytes()
-    if region and scheme == "s3":
-        config["region"] = region
-    return from_url(url, **config)
