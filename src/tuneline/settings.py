@@ -9,8 +9,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
+from tuneline.credentials import masked
 from tuneline.errors import InputError, did_you_mean
-from tuneline.text import read_text, redact
+from tuneline.text import read_text
 
 CONFIG_FILE = "tuneline.toml"
 M = TypeVar("M", bound=BaseModel)
@@ -103,7 +104,7 @@ def checked(model: type[M], values: dict[str, Any], noun: str) -> M:
             for fault in error.errors()
         ]
     if faults:
-        raise InputError(redact("\n".join(faults)))
+        raise InputError(masked("\n".join(faults)))
     return built
 
 

@@ -12,12 +12,12 @@ from obstore.exceptions import BaseError
 from retrying import retry
 
 from tuneline.bucket_objects import BucketObjects
+from tuneline.credentials import masked
 from tuneline.errors import InputError, NotFound, StoreError
 from tuneline.files import Skipped, names_below, warn_once, whole_file
 from tuneline.files import files_below as files_below
 from tuneline.folder_objects import FolderObjects
 from tuneline.settings import Settings
-from tuneline.text import redact
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -177,7 +177,7 @@ class Store:
                 raise
             if isinstance(error, _MISSING) and verb != "write" and "NoSuchBucket" not in str(error):
                 raise NotFound(f"{self.uri(key)} does not exist.") from None
-            cause = redact(str(error).partition("\n\nDebug source")[0].strip())[:400]
+            cause = masked(str(error).partition("\n\nDebug source")[0].strip())[:400]
             fix = "its free space and permissions" if self.folder else "the bucket, endpoint and credentials"
             raise StoreError(f"Cannot {verb} {self.uri(key)}: {cause}. Check {fix}.") from None
 

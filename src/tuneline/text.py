@@ -1,4 +1,4 @@
-"""Reading the files that people write, and keeping credentials out of what tuneline writes."""
+"""Reading the files that people write."""
 
 import json
 import os
@@ -6,14 +6,13 @@ import re
 import sys
 from pathlib import Path
 
+from tuneline.credentials import CREDENTIAL_NAME, credentials
+from tuneline.credentials import masked as redact
 from tuneline.errors import InputError
 
+__all__ = ["CREDENTIAL_NAME", "MAX_FILE_BYTES", "credentials", "read_text", "redact"]
+
 MAX_FILE_BYTES = 1 << 20
-CREDENTIAL_NAME = re.compile(
-    r"^(?!TUNELINE_STORE_SECRET$)(.*_)?(PASSWORD|PASSWD|SECRET|SECRET_KEY|API_KEY|ACCESS_KEY|ACCOUNT_KEY|COOKIES)$"
-    r"|^(?!(PAD|EOS|BOS|UNK|SEP|CLS|MASK)_)(.*_)?TOKEN$",
-    re.IGNORECASE,
-)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -26,6 +25,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
                 data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (TypeError, ValueError):
+        raise InputError(f"{path!r} cannot be the name of a file.") from None
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than 1 MiB. Keep data in a file of its own.", reason="TooLarge")
     try:
@@ -33,16 +34,3 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
-
-
-def credentials() -> list[str]:
-    """The values of this process's variables that hold credentials, longest first."""
-    found = {value for name, value in os.environ.items() if len(value) >= 8 and CREDENTIAL_NAME.search(name)}
-    return sorted(found, key=len, reverse=True)
-
-
-def redact(text: str) -> str:
-    """Mask this process's credentials, and passwords in URLs."""
-    for secret in credentials():
-        text = text.replace(secret, "***")
-    return re.sub(r"(://[^/\s:@]{0,200}):[^/\s@]{1,500}@", r"\1:***@", text)

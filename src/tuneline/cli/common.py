@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from tuneline.text import redact
+from tuneline.credentials import masked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def fail(reason: str, message: str, code: int, as_json: bool) -> NoReturn:
-    message = redact(message)
+    message = masked(message)
     if as_json:
         print_json({"error": {"reason": reason, "message": message}})
     click.echo(f"tuneline: {message}", err=True)

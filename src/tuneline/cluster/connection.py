@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from tuneline.credentials import masked
 from tuneline.errors import SetupError, did_you_mean
-from tuneline.text import redact
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _CONNECT_SECONDS = 5
@@ -42,8 +42,8 @@ def failure(action: str, status: int, detail: str) -> ClusterError:
         reason, fix = "Unauthorized", " Sign in to the cluster again."
     elif status == 403 and " cannot " in detail:
         reason, fix = "Forbidden", " Print the Role that tuneline needs with: tuneline init --print-rbac"
-    error = ClusterError(redact(f"Cannot {action}: {detail.rstrip('.')}.{fix}"), reason=reason)
-    error.status, error.detail, error.passing = status, redact(detail), passing
+    error = ClusterError(masked(f"Cannot {action}: {detail.rstrip('.')}.{fix}"), reason=reason)
+    error.status, error.detail, error.passing = status, masked(detail), passing
     return error
 
 

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from retrying import Retrying
 
+from tuneline.credentials import masked
 from tuneline.errors import InputError, NotFound, SetupError, import_extra
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.settings import Settings, load_settings
-from tuneline.text import redact
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -160,7 +160,7 @@ class Server:
         for secret in (self._token, _mounted_token(), *cookies):
             if len(secret) >= 8:
                 text = text.replace(secret, "***")
-        return redact(text)
+        return masked(text)
 
 
 def connect(options: dict[str, Any]) -> tuple[Settings, Server | None]:

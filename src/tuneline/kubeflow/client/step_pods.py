@@ -7,12 +7,12 @@ import time
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import PODS, Object, name_of
 from tuneline.cluster.stalls import pod_stall
+from tuneline.credentials import masked
 from tuneline.errors import SetupError
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus
 from tuneline.printed import plain
 from tuneline.records import State
 from tuneline.settings import Settings
-from tuneline.text import redact
 
 _LOOK_SECONDS = 15
 # What KFP's launcher and Argo add to a step's log, but for errors that are their own.
@@ -64,4 +64,4 @@ class RunPods:
         # One of tuneline's steps ends with a message of its own; any other, with its last lines.
         start = max((i for i, line in enumerate(own) if line.startswith("tuneline: ")), default=-12)
         look = f"kubectl -n {self._cluster.namespace} logs {name_of(pod)}"
-        return redact("".join(f"\n  {line}" for line in own[start:]) + f"\nIts whole log: {look}")
+        return masked("".join(f"\n  {line}" for line in own[start:]) + f"\nIts whole log: {look}")

@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tuneline.text import redact
+from tuneline.credentials import masked
 
 _LONGEST_LINE = 1 << 16
 _MESSAGE = "tuneline: "
@@ -60,7 +60,7 @@ class StepLogs:
 
 
 def _cleaned(step: _Step, data: bytes) -> str | None:
-    line = redact(data.decode(errors="replace").rstrip())
+    line = masked(data.decode(errors="replace").rstrip())
     if step.in_dump or _EXECUTOR_LINE.match(line):
         step.in_dump = line != "}" if step.in_dump else line.endswith("Got executor_input:")
         return None

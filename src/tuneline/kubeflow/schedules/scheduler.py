@@ -15,13 +15,13 @@ from typing import IO, NoReturn
 import psutil
 import schedule
 
+from tuneline.credentials import masked
 from tuneline.durations import spell
 from tuneline.errors import TunelineError
 from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult, owed
 from tuneline.records import State
 from tuneline.settings import Settings
 from tuneline.store import Store
-from tuneline.text import redact
 
 SILENCE_SECONDS = 120  # After which a tick on another machine is taken for lost.
 _BACK_OFF_SECONDS = 30
@@ -83,7 +83,7 @@ class Scheduler:
             action(*args)
         except (TunelineError, OSError) as error:
             if self._faults.get(name) != str(error):
-                logging.getLogger("tuneline").warning("%s%s", name and f"{name}: ", redact(str(error)))
+                logging.getLogger("tuneline").warning("%s%s", name and f"{name}: ", masked(str(error)))
             self._faults[name] = str(error)
         else:
             if name not in self._not_before:

@@ -9,6 +9,7 @@ import time
 import traceback
 from contextlib import suppress
 
+from tuneline.credentials import masked
 from tuneline.errors import StoreError, TunelineError
 from tuneline.kubeflow.local.local_run import run_local
 from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult, owed
@@ -16,7 +17,6 @@ from tuneline.records import State
 from tuneline.runtime.logs import LogWriter
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
-from tuneline.text import redact
 
 _BEAT_SECONDS = 5
 
@@ -69,7 +69,7 @@ def _run(folder: ScheduleFolder, server: Settings) -> TickResult:
     except Exception as error:
         traceback.print_exc()
         reason, message = "Error", f"{type(error).__name__}: {error}"
-    return TickResult(state=state, reason=reason, message=redact(message), finished=time.time())
+    return TickResult(state=state, reason=reason, message=masked(message), finished=time.time())
 
 
 def _report(folder: ScheduleFolder, tick: Tick, done: threading.Event) -> None:

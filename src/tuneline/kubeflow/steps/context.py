@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from tuneline.credentials import masked
 from tuneline.errors import InputError, TunelineError
 from tuneline.jobs.data import Data
 from tuneline.kubeflow.compile.configuration import SECRET_FOLDER
@@ -25,7 +26,6 @@ from tuneline.records import State
 from tuneline.runtime.staging import extract_snapshot
 from tuneline.settings import load_settings
 from tuneline.store import Store
-from tuneline.text import redact
 
 LEASE_SECONDS = 300.0
 
@@ -99,7 +99,7 @@ def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequen
         os.environ["TUNELINE_KFP_RUN_ID"] = run_id
         return function(step, **given)
     except TunelineError as error:
-        print(f"tuneline: {redact(str(error))}", file=sys.stderr)
+        print(f"tuneline: {masked(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         print("tuneline: Interrupted.", file=sys.stderr)
