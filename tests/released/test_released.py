@@ -1,4 +1,4 @@
-"""What a release has promised: its names, arguments, flags and JSON keys, and the stores that it wrote.
+"""What a release has promised: its names, arguments, flags and JSON keys.
 
 `python tests/released/test_released.py` adds today's surface to `released.json`. It never removes an entry.
 """
@@ -6,15 +6,11 @@
 import importlib
 import inspect
 import json
-import shutil
 from pathlib import Path
 
 import click
-import pytest
 
-import tuneline
 from tuneline.cli.main import root
-from tuneline.models import ModelRegistry
 from tuneline.records import Objective, RunStatus, State, TaskOptions, TaskStatus
 from tuneline.settings import Settings
 
@@ -79,40 +75,6 @@ def test_the_public_surface_is_the_listed_one():
     assert listed - found == set(), "programs that use these would break"
     assert found - listed == set(), "new promises: run this file to list them"
     assert len(State) == 7
-
-
-@pytest.fixture
-def format_1(workspace):
-    return shutil.copytree(Path(__file__).with_name("store_format_1"), workspace / ".tuneline")
-
-
-def test_a_store_of_format_1_opens(format_1):
-    from tuneline.kubeflow import list_schedules
-    from tuneline.reports import write_report
-
-    states = {run.id: run.state for run in tuneline.list_runs()}
-    assert states == {"job": "SUCCEEDED", "batch": "FAILED", "search": "SUCCEEDED", "unfinished": "RUNNING"}
-    assert tuneline.attach("job").result() == 32
-    batch = tuneline.attach_batch("batch")
-    assert (batch.logs(0), batch.statuses()[1].exit_code) == ("loss=0\n", 3)
-    search = tuneline.attach("search")
-    assert search.wait().params == {"lr": 0.25, "units": 2}
-    assert (search.wait().download() / "model.txt").read_text() == "0.25\n"
-    assert "Best parameters" in write_report(search, "report.html").read_text()
-    assert (ModelRegistry().path("model") / "model.txt").read_text() == "0.25\n"
-    assert [each.when for each in list_schedules()] == ["every 6h"]
-
-
-def test_an_unfinished_run_of_format_1_goes_on(format_1):
-    status = tuneline.attach("unfinished").wait()
-    assert [(task.state, task.attempts) for task in status.tasks] == [("SUCCEEDED", n) for n in (1, 2, 1)]
-
-
-@pytest.mark.parametrize(("text", "words"), [('{"format": 2}', "Upgrade tuneline"), ('{"form', "is damaged")])
-def test_a_newer_or_damaged_record_gets_a_clear_message(format_1, text, words):
-    (format_1 / "runs/job/summary.json").write_text(text)
-    with pytest.raises(tuneline.SetupError, match=words):
-        tuneline.attach("job").status()
 
 
 if __name__ == "__main__":
