@@ -72,10 +72,14 @@ class ExperimentFailed(TunelineError):
     result: Any
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` may be a slip for."""
+    return next(iter(difflib.get_close_matches(word, list(known), n=1)), None)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return ` Did you mean 'x'?` for the nearest known word, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return "" if (meant := nearest(word, known)) is None else f" Did you mean {meant!r}?"
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -198,6 +198,10 @@ REFUSED = {
 # The webhook accepts these, and then Katib fails, stalls or does something else.
 EXTRA = {
     "misspelt key": ({"spec.maxFailedTrailCount": 1}, "silently drop. Did you mean 'maxFailedTrialCount'"),
+    "fault below a misspelt key": (
+        {"spec.parameters": GONE, "spec.parameter": [{"name": "lr"}]},
+        "spec.parameter[0].parameterType: is required",
+    ),
     "name with a dot": ({"metadata.name": "v1.4"}, "cannot name an Experiment"),
     "unreferenced parameter": (
         {f"{TEMPLATE}.trialParameters.1": GONE} | command("t", LR),

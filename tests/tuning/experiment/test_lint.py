@@ -1,6 +1,7 @@
 import json
 import logging
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
@@ -11,7 +12,7 @@ from lint_cases import EXTRA, GONE, HYPERBAND, NORMALISED, REFUSED, SPACE, VALID
 
 from tuneline import InputError
 from tuneline.tuning.experiment.lint import check, normalise
-from tuneline.tuning.experiment.lint.schema import STRUCTS, fields
+from tuneline.tuning.experiment.lint.katib_models import Manifest
 from tuneline.tuning.experiment.load import as_experiment, lint_source
 from tuneline.tuning.experiment.yaml_reader import Document
 
@@ -121,24 +122,29 @@ def test_no_damage_makes_lint_crash_or_lets_an_unusable_experiment_through(data)
         assert found.strategies and found.fill_trial(assignments, "t", "n")["metadata"]["name"] == "t"
 
 
-def test_the_schema_has_exactly_the_fields_of_katibs_models():
+def _models_in(annotation):
+    if hasattr(annotation, "model_fields"):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models_in(argument)]
+
+
+def test_the_models_have_exactly_the_fields_of_katibs_models():
     from kubeflow_katib_api import models
 
-    def compare(struct, model):
-        theirs = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
-        assert set(theirs) - {"status"} <= set(fields(struct)), struct
-        newer = {"hostnameOverride", "restartPolicyRules", "fileKeyRef", "stopSignal"}
-        assert set(fields(struct)) - newer <= set(theirs), struct
-        for name, field in fields(struct).items():
-            if (inner := field.type.strip("[]")) in STRUCTS:
-                annotation = theirs[name]
-                while not hasattr(annotation, "model_fields"):
-                    annotation = annotation.__args__[0]
-                compare(inner, annotation)
+    compared = set()
 
-    compare("Experiment", models.V1beta1Experiment)
-    assert "backoffLimit" in fields("JobSpec")
-    compare("Container", models.IoK8sApiCoreV1Container)
+    def compare(ours, model):
+        compared.add(ours.__name__)
+        theirs = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+        assert set(theirs) - {"status"} <= set(ours.model_fields), ours
+        newer = {"hostnameOverride", "restartPolicyRules", "fileKeyRef", "stopSignal"}
+        assert set(ours.model_fields) - newer <= set(theirs), ours
+        for name, field in ours.model_fields.items():
+            for inner in _models_in(field.annotation):
+                compare(inner, *_models_in(theirs[name]))
+
+    compare(Manifest, models.V1beta1Experiment)
+    assert {"Container", "Space", "Key"} <= compared
 
 
 def test_katibs_own_examples_lint():

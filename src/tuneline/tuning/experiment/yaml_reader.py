@@ -69,6 +69,14 @@ class Document:
     origin: Origin = field(default_factory=Origin)
 
 
+def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """A value and all those within it, each with its path, in the order in which they were written."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from walk(entry, (*path, key))
+
+
 def read_documents(
     text: str,
     file: str,

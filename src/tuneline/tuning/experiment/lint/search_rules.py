@@ -91,7 +91,8 @@ def check_parameters(report: Report) -> dict[int, Dimension]:
         if "parameterType" in parameter and "feasibleSpace" in parameter:
             rule = _check_range if parameter["parameterType"] in ("int", "double") else _check_list
             rule(report, (*path, "feasibleSpace"), parameter["parameterType"], parameter["feasibleSpace"])
-        if report.is_sound(path):
+        # Below a misspelt key, what is missing was reported under another path.
+        if report.is_sound(path) and parameter.keys() >= {"name", "parameterType", "feasibleSpace"}:
             dimensions[index] = Parameter.declared(parameter).dimension
     if report.generated and len(dimensions) == len(parameters):
         _check_annotation(report)

@@ -1,15 +1,15 @@
 """Rules for the trial template."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from tuneline.errors import did_you_mean
 from tuneline.tuning.experiment.lint.findings import Report, shown
+from tuneline.tuning.experiment.lint.job_models import is_job
 from tuneline.tuning.experiment.lint.search_rules import DNS_LABEL
 from tuneline.tuning.experiment.lint.shell import check_command
 from tuneline.tuning.experiment.manifest import PLACEHOLDER, SHELL_COLLECTORS, TRIAL_REFERENCE, collector_kind
-from tuneline.tuning.experiment.yaml_reader import Path
+from tuneline.tuning.experiment.yaml_reader import Path, walk
 
 _TEMPLATE = ("spec", "trialTemplate")
 _TRIAL = (*_TEMPLATE, "trialSpec")
@@ -91,7 +91,7 @@ def _check_identity(report: Report, trial: dict[str, Any]) -> None:
             report.error((*_TRIAL, key), f"is required. Add it, such as {key}: {example}.")
     if (
         str(trial.get("kind")).lower() == "job"
-        and not _is_job(trial)
+        and not is_job(trial)
         and "." not in trial.get("apiVersion", "")
     ):
         report.error((*_TRIAL, "apiVersion"), "a Job is apiVersion: batch/v1 and kind: Job. Write those.")
@@ -105,7 +105,7 @@ def _check_placeholders(
 ) -> None:
     names = [parameter.get("name", "") for parameter in trial_parameters]
     used = set()
-    for path, value in _walk(trial, _TRIAL):
+    for path, value in walk(trial, _TRIAL):
         text = f"{path[-1]} {value if isinstance(value, str) else ''}"
         for name in PLACEHOLDER.findall(text):
             used.add(name)
@@ -126,10 +126,10 @@ def _check_containers(
 ) -> None:
     pods = [
         (path, pod)
-        for path, pod in _walk(trial, _TRIAL)
+        for path, pod in walk(trial, _TRIAL)
         if isinstance(pod, dict) and isinstance(pod.get("containers"), list)
     ]
-    if _is_job(trial) and pods:
+    if is_job(trial) and pods:
         _check_pod(report, *pods[0])
     primary = template.get("primaryContainerName")
     if not primary or trial.get("kind") == "TrainJob":  # Its containers are its runtime's.
@@ -163,20 +163,9 @@ def _check_pod(report: Report, path: Path, pod: dict[str, Any]) -> None:
             report.error((*where, "name"), message, katib_only=True)
 
 
-def _is_job(trial: dict[str, Any]) -> bool:
-    return (trial.get("apiVersion"), trial.get("kind")) == ("batch/v1", "Job")
-
-
 def _survives_json(text: str) -> bool:
     try:
         json.loads(f'"{text}"')
     except ValueError:
         return False
     return True
-
-
-def _walk(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    yield path, value
-    if isinstance(value, dict | list):
-        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _walk(entry, (*path, key))
