@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from helpers import cli_json
 
-from tuneline.settings import load_settings
+from tuneline.errors import InputError
+from tuneline.settings import SettingOptions, Settings, load_settings
 
 PROFILES = (
     'default_profile = "a"\n[profiles.a]\nnamespace = "équipe"\n'
@@ -40,9 +41,27 @@ def test_an_argument_beats_the_environment_which_beats_the_profile(monkeypatch):
         (b'default_profile = "x"', "No profile is named 'x'"),
         (b"#" * (2 << 20), "larger than 1 MiB"),
         (b'store = "ftp://host/x"', "s3://"),
+        (rb'store = "data\new"', "single quotes"),
+        (b"poll_interval = true", "should be a number"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_profile(content, words):
     Path("tuneline.toml").write_bytes(content)
     assert words in cli_json("list", code=2)["error"]["message"]
+
+
+def test_every_setting_is_a_typed_keyword():
+    assert set(SettingOptions.__annotations__) == set(Settings.model_fields)
+
+
+@pytest.mark.parametrize("name", [*Settings.model_fields, "profile"])
+def test_a_wrong_type_is_refused(name):
+    for value in (object(), [object()], {"a": object()}, -1, float("nan"), "a\0b"):
+        with pytest.raises(InputError, match=name):
+            load_settings(**{name: value})
+
+
+def test_an_empty_store_is_not_the_current_folder():
+    with pytest.raises(InputError, match="store is empty"):
+        load_settings(store="")

@@ -16,9 +16,11 @@ PARTIAL = ".tuneline-partial"  # Ends the name of a file that is still being wri
 Skipped = Callable[[str], object]
 
 
-@functools.lru_cache(maxsize=1024)
-def warn_once(message: str) -> None:
+def warn(message: str) -> None:
     logging.getLogger("tuneline").warning("%s", message)
+
+
+warn_once = functools.lru_cache(maxsize=1024)(warn)
 
 
 def files_below(folder: Path, skipped: Skipped = warn_once) -> dict[str, Path]:

@@ -2,19 +2,32 @@
 
 import json
 import os
+import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypedDict, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from tuneline.credentials import masked
+from tuneline.arguments import type_checked
+from tuneline.credentials import masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.text import read_text
 
 CONFIG_FILE = "tuneline.toml"
 M = TypeVar("M", bound=BaseModel)
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+# Text counts, since that is what a variable holds.
+_Number = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
 
 
 class Settings(BaseModel):
@@ -41,13 +54,13 @@ class Settings(BaseModel):
     service_account: str | None = None
     driver_service_account: str = "tuneline"
 
-    poll_interval: PositiveFloat = 10.0
+    poll_interval: _Number = Field(default=10.0, gt=0)
 
     kfp_host: str | None = None
     kfp_namespace: str | None = None
     kfp_timezone: str = "UTC"
     dashboard: str | None = None
-    rates: dict[str, float] = {}
+    rates: dict[str, _Number] = {}
 
     @property
     def default_engine(self) -> Literal["embedded", "katib"]:
@@ -61,6 +74,38 @@ class Settings(BaseModel):
         }
 
 
+class SettingOptions(TypedDict, total=False):
+    """The settings as keyword arguments. None leaves one as it is."""
+
+    backend: Literal["local", "kubernetes"] | None
+    engine: Literal["embedded", "katib"] | None
+    store: str | os.PathLike[str] | None
+    store_endpoint: str | None
+    store_pod_endpoint: str | None
+    store_region: str | None
+    store_secret: str | None
+    store_claim: str | None
+    checkpoint_claim: str | None
+    context: str | None
+    namespace: str | None
+    image: str | None
+    provider: Literal["gke", "eks", "aks", "nvidia"] | None
+    queue: str | None
+    service_account: str | None
+    driver_service_account: str | None
+    poll_interval: float | None
+    kfp_host: str | None
+    kfp_namespace: str | None
+    kfp_timezone: str | None
+    dashboard: str | None
+    rates: Mapping[str, float] | None
+
+
+class ProfileOptions(SettingOptions, total=False):
+    profile: str | None
+
+
+@type_checked
 def load_settings(profile: str | None = None, **given: Any) -> Settings:
     """Resolve the settings. A folder store comes back as an absolute path."""
     config = find_config()
@@ -71,8 +116,15 @@ def load_settings(profile: str | None = None, **given: Any) -> Settings:
     settings = checked(Settings, values | explicit, "setting")
     for name, value in settings:
         refuse_password(str(value), f"The setting {name}")
+        if isinstance(value, str) and re.search(r"[\x00-\x1f]", value):
+            raise InputError(
+                f"The setting {name} is {value!r}, which has a control character. "
+                "In TOML, put text that has a backslash in single quotes."
+            )
 
     store = settings.store
+    if not store.strip():
+        raise InputError("The setting store is empty. Give a folder or a bucket URL, or leave it out.")
     if store.startswith("file://"):
         store = unquote(urlsplit(store).path)
     if "://" not in store:
@@ -100,7 +152,8 @@ def checked(model: type[M], values: dict[str, Any], noun: str) -> M:
         built = model.model_validate(values)
     except ValidationError as error:
         faults += [
-            f"The {noun} {'.'.join(map(str, fault['loc']))} is {fault['input']!r}: {fault['msg']}."
+            f"The {noun} {'.'.join(map(str, fault['loc']))} is {without_credentials(fault['input'])!r}: "
+            f"{fault['msg'].removeprefix('Value error, ')}."
             for fault in error.errors()
         ]
     if faults:

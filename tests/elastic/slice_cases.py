@@ -205,3 +205,28 @@ def test_every_slice_is_needed_by_default():
     with pytest.raises(TimeoutError):
         manager.elastic_retry(poll_interval=0.01, timeout=0.05)(pytest.fail)()
     assert (manager.scale_by_active_slices(32), manager.scale_by_active_slices(1.0)) == (24, 0.75)
+
+
+class AllAlive(elastic.SliceHealthChecker):
+    def dispatch(self):
+        pass
+
+    def validate(self):
+        return set(self.slice_to_devices)
+
+
+class WithProperty(AllAlive):
+    slice_to_devices = property(lambda self: SLICES)
+
+
+class SetsItsOwn(AllAlive):
+    def __init__(self):
+        self.slice_to_devices = SLICES
+        super().__init__()
+
+
+def test_a_checker_keeps_the_slices_that_it_is_given_or_has():
+    for checker in (AllAlive(SLICES), AllAlive(slice_to_devices=SLICES), WithProperty(), SetsItsOwn()):
+        assert elastic.Manager(checker=checker).active_slice_indices == ALL
+    with pytest.raises(InputError, match="of type list"):
+        AllAlive(jax.devices())

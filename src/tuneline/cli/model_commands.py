@@ -24,6 +24,8 @@ def list_models(name: str | None, as_json: bool, **settings: Any) -> None:
 
     registry = ModelRegistry(**settings)
     models = [registry.describe(each) for each in ([name] if name else registry.names())]
+    for warning in (warning for model in models for warning in model["warnings"]):
+        click.echo(warning, err=True)
     if as_json:
         print_json({"models": models})
     elif models:

@@ -41,6 +41,19 @@ def get_slice_to_devices(devices: Iterable[Any] | None = None) -> dict[int, list
 class SliceHealthChecker(ABC):
     """A check in two halves, so that all slices are tried at once. It is used again and again."""
 
+    slice_to_devices: Slices
+
+    def __init__(self, slice_to_devices: Slices | None = None) -> None:
+        super().__init__()
+        if slice_to_devices is None:  # The subclass has its own, perhaps as a property, or needs none.
+            return
+        if not isinstance(slice_to_devices, Mapping):
+            kind = type(slice_to_devices).__name__
+            raise InputError(
+                f"slice_to_devices is of type {kind}. Give a dict, as get_slice_to_devices() does."
+            )
+        self.slice_to_devices = slice_to_devices
+
     @abstractmethod
     def dispatch(self) -> None:
         """Start checking every slice, and return without waiting."""
@@ -58,7 +71,7 @@ class DefaultSliceHealthChecker(SliceHealthChecker):
     """
 
     def __init__(self, slice_to_devices: Slices | None = None, *, timeout: Duration = 30) -> None:
-        self.slice_to_devices = get_slice_to_devices() if slice_to_devices is None else slice_to_devices
+        super().__init__(get_slice_to_devices() if slice_to_devices is None else slice_to_devices)
         self._timeout = seconds(timeout, "timeout")
         self._probes: dict[int, tuple[Future[Any], float]] = {}
 

@@ -319,3 +319,13 @@ def test_what_kfp_cannot_honour_is_refused(kfp):
     assert kfp.requests == []
     tokyo = kubeflow.create_schedule("a", echo, HELLO, cron="@daily", kfp_timezone="Asia/Tokyo")
     assert tokyo.next_runs[0].endswith("T00:00:00+09:00")
+
+
+def test_a_recurring_run_whose_description_was_edited_hides_no_other(kfp, caplog):
+    for name in "ab":
+        kubeflow.create_schedule(name, echo, HELLO, every="1d")
+    kfp.rows["recurringruns"][0]["description"] += " (ask me first)"
+    assert [each.name for each in kubeflow.list_schedules()] == ["b"]
+    assert "recurring run a on" in caplog.text
+    with pytest.raises(InputError, match="token is of type int"):
+        kubeflow.list_schedules(token=5)

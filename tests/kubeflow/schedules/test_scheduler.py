@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from disk_events import disk_events
 from helpers import TUNELINE, cli, cli_json, eventually
 from small_pipelines import visitor
 
@@ -185,3 +186,61 @@ def test_old_ticks_are_removed():
     folder.tidy()
     assert len(folder.store.children(f"{folder.prefix}/ticks")) == KEPT_TICKS
     assert folder.last_tick().number == KEPT_TICKS + 2
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: "", lambda text: text.replace('"every":3600', '"every":null')]
+)
+def test_a_damaged_schedule_hides_no_other_and_can_be_deleted(damage, caplog):
+    create("a"), create("b")
+    path = Path(".tuneline/schedules/a/schedule.json")
+    path.write_text(damage(path.read_text()))
+    Path(".tuneline/schedules/b copy").mkdir()
+    assert [each.name for each in kubeflow.list_schedules()] == ["b"]
+    assert "a/schedule.json is damaged" in caplog.text and "b copy is left out" in caplog.text
+    kubeflow.delete_schedule("a")
+    assert not path.parent.exists()
+
+
+@pytest.mark.parametrize("name", ["tick", "alive", "result"])
+def test_a_damaged_record_of_one_run_does_not_hold_up_the_next(name):
+    folder = create(hours_ago=1.5)
+    claim_elsewhere(folder, 0)
+    folder.store.put(f"{folder.tick_prefix(1)}/{name}.json", b"")
+    folder.pause(0)
+    kubeflow.serve_schedules(once=True)
+    assert kubeflow.resume_schedule("hourly").last_run.state == "FAILED"
+    assert owed(folder, time.time() + HOUR)["number"] == 2
+
+
+def test_a_schedule_its_pause_and_its_runs_reach_the_disk(workspace):
+    home = workspace / ".tuneline/schedules/hourly"
+    with disk_events() as events:
+        folder = create(hours_ago=1.5)
+        folder.commit(claim_elsewhere(folder, 0), TickResult(state="SUCCEEDED", finished=0))
+        kubeflow.pause_schedule("hourly")
+    for name in ("schedule", "paused", "ticks/000000001/tick", "ticks/000000001/result"):
+        path = home / f"{name}.json"
+        assert path in events.before_name(path) and path.parent in events.after_name(path)
+    for change in (kubeflow.resume_schedule, kubeflow.delete_schedule):
+        with disk_events() as events:
+            change("hourly")
+        assert home in events.synced()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"values": ["a"]}, {"cron": 5}, {"every": [1]}, {"timezone": 1}, {"code_dir": 1}, {"store": 1}],
+    ids=str,
+)
+def test_a_wrong_type_is_refused(wrong):
+    with pytest.raises(InputError, match=f"{next(iter(wrong))} is"):
+        kubeflow.create_schedule("a", visitor, **{"values": {"folder": "."}, "every": 60} | wrong)
+    with pytest.raises(InputError, match="say is of type str"):
+        kubeflow.serve_schedules(once=True, say="print")
+    assert kubeflow.list_schedules() == []
+
+
+def test_a_parameter_that_holds_a_credential_gets_a_warning(caplog):
+    kubeflow.create_schedule("a", visitor, {"folder": "https://me:hunter2hunter2@example.com/x"}, every=60)
+    assert "keeps folder as given" in caplog.text and "hunter2" not in caplog.text

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 
 from retrying import Retrying
 
+from tuneline.arguments import type_checked
 from tuneline.credentials import masked
 from tuneline.errors import InputError, NotFound, SetupError, import_extra
 from tuneline.kubeflow.compile.pipeline_spec import Spec
-from tuneline.settings import Settings, load_settings
+from tuneline.settings import ProfileOptions, Settings, load_settings
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -34,9 +35,17 @@ class Unavailable(SetupError):
     retried = False  # So that nested retries do not multiply.
 
 
+class ServerOptions(ProfileOptions, total=False):
+    """What `connect` takes: settings, a profile, and a credential for the server."""
+
+    token: str | None
+    cookies: str | None
+
+
 class Server:
     """Replies are the API's JSON. Credentials come from the arguments, then the environment."""
 
+    @type_checked
     def __init__(self, settings: Settings, *, token: str | None = None, cookies: str | None = None) -> None:
         host = (settings.kfp_host or "").rstrip("/")
         self.settings = settings
@@ -163,7 +172,7 @@ class Server:
         return masked(text)
 
 
-def connect(options: dict[str, Any]) -> tuple[Settings, Server | None]:
+def connect(options: Mapping[str, Any]) -> tuple[Settings, Server | None]:
     """Split a public function's options into the settings, and the server if they name one."""
     credentials = {name: options.get(name) for name in ("token", "cookies")}
     settings = load_settings(**{name: value for name, value in options.items() if name not in credentials})

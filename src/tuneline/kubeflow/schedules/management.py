@@ -4,14 +4,17 @@
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
+from tuneline.arguments import type_checked
+from tuneline.credentials import is_credential
 from tuneline.durations import Duration
 from tuneline.errors import InputError
+from tuneline.files import warn
 from tuneline.kubeflow.client.cron import Timetable, to_kfp
 from tuneline.kubeflow.client.pipeline_status import Schedule
 from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
-from tuneline.kubeflow.client.server import connect
+from tuneline.kubeflow.client.server import ServerOptions, connect
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
@@ -22,6 +25,7 @@ from tuneline.settings import Settings
 from tuneline.store import safe_name
 
 
+@type_checked
 def create_schedule(
     name: str,
     pipeline: Any,
@@ -31,12 +35,17 @@ def create_schedule(
     every: Duration | None = None,
     timezone: str | None = None,
     code_dir: CodeDir = None,
-    **options: Any,
+    **options: Unpack[ServerOptions],
 ) -> Schedule:
     """Create or replace a schedule. The pipeline, its parameters and the code are frozen as they are now."""
     settings, server = connect(options)
     safe_name(name, "schedule name")
     timetable = Timetable.parse(cron, every, timezone or (settings.kfp_timezone if server else "UTC"))
+    if secret := [key for key, value in (values or {}).items() if is_credential(key, value)]:
+        warn(
+            f"The schedule keeps {', '.join(secret)} as given, for anyone who can read it. "
+            "Pass a credential in a Secret, or in the environment of `tuneline schedule serve`."
+        )
     if server:
         if timetable.cron and timetable.timezone != settings.kfp_timezone:
             raise InputError(
@@ -55,38 +64,44 @@ def create_schedule(
     return stored.get(name)
 
 
-def list_schedules(**options: Any) -> list[Schedule]:
-    """Every schedule, by name, with its last run and its next times."""
+def list_schedules(**options: Unpack[ServerOptions]) -> list[Schedule]:
+    """Every schedule, by name, with its last run and next times. A damaged one only gets a warning."""
     return _home(options).all()
 
 
-def pause_schedule(name: str, **options: Any) -> Schedule:
+@type_checked
+def pause_schedule(name: str, **options: Unpack[ServerOptions]) -> Schedule:
     """Start no more runs. One that is in progress goes on."""
     home = _home(options)
     home.pause(name)
     return home.get(name)
 
 
-def resume_schedule(name: str, **options: Any) -> Schedule:
+@type_checked
+def resume_schedule(name: str, **options: Unpack[ServerOptions]) -> Schedule:
     """Start runs again. If times passed during the pause, one run makes up for them."""
     home = _home(options)
     home.resume(name)
     return home.get(name)
 
 
-def delete_schedule(name: str, **options: Any) -> None:
+@type_checked
+def delete_schedule(name: str, **options: Unpack[ServerOptions]) -> None:
     """Remove a schedule. A run that is in progress goes on, and promoted models stay."""
     _home(options).delete(name)
 
 
-def schedule_logs(name: str, **options: Any) -> str:
+@type_checked
+def schedule_logs(name: str, **options: Unpack[ServerOptions]) -> str:
     """The log of the last run of a schedule in the store."""
-    return StoredSchedules(_without_server(options, "keeps the logs of its runs; see them in its UI")).logs(
-        name
-    )
+    settings = _without_server(options, "keeps the logs of its runs; see them in its UI")
+    return StoredSchedules(settings).logs(name)
 
 
-def serve_schedules(*, once: bool = False, say: Callable[[str], None] = print, **options: Any) -> bool:
+@type_checked
+def serve_schedules(
+    *, once: bool = False, say: Callable[[str], None] = print, **options: Unpack[ServerOptions]
+) -> bool:
     """Run the store's schedules until interrupted, which cancels the runs that this call started.
 
     With `once`, run what is due now, wait for it, and return whether all of it succeeded.
@@ -96,12 +111,12 @@ def serve_schedules(*, once: bool = False, say: Callable[[str], None] = print, *
     return scheduler.serve_once() if once else scheduler.serve()
 
 
-def _home(options: dict[str, Any]) -> RecurringRuns | StoredSchedules:
+def _home(options: ServerOptions) -> RecurringRuns | StoredSchedules:
     settings, server = connect(options)
     return RecurringRuns(server) if server else StoredSchedules(settings)
 
 
-def _without_server(options: dict[str, Any], instead: str) -> Settings:
+def _without_server(options: ServerOptions, instead: str) -> Settings:
     settings, server = connect(options)
     if server:
         raise InputError(

@@ -1,12 +1,13 @@
 """Schedules on a Kubeflow Pipelines server, where each is a recurring run."""
 
 import json
-import logging
 import os
 from contextlib import suppress
 from typing import Any
 
-from tuneline.errors import NotFound, did_you_mean
+from tuneline.damage import is_damage
+from tuneline.errors import NotFound, SetupError, did_you_mean
+from tuneline.files import warn
 from tuneline.kubeflow.client.cron import Timetable, to_kfp
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule, read_run
 from tuneline.kubeflow.client.server import Json, Server, run_fields, timestamp
@@ -52,7 +53,15 @@ class RecurringRuns:
         return self._describe(self._existing(name)[-1])
 
     def all(self) -> list[Schedule]:
-        return sorted(map(self._describe, self._rows()), key=lambda schedule: schedule.name)
+        schedules = []
+        for row in self._rows():
+            try:
+                schedules.append(self._describe(row))
+            except SetupError as error:
+                if not is_damage(error):
+                    raise
+                warn(str(error))
+        return sorted(schedules, key=lambda schedule: schedule.name)
 
     def pause(self, name: str) -> None:
         for row in self._existing(name):
@@ -69,9 +78,7 @@ class RecurringRuns:
     def _delete(self, row: Json) -> None:
         last, _ = self._last_run(row)
         if last and not last.state.final:
-            logging.getLogger("tuneline").warning(
-                "A run of %s goes on. To stop it: tuneline pipeline cancel %s", row["display_name"], last.id
-            )
+            warn(f"A run of {row['display_name']} goes on. To stop it: tuneline pipeline cancel {last.id}")
         # By default Kubernetes would delete the schedule's runs with it, the one in progress too.
         with suppress(NotFound):
             delete = self.api.recurring_run_service_delete_recurring_run
@@ -108,13 +115,22 @@ class RecurringRuns:
         return None, timestamp(row["created_at"])
 
     def _describe(self, row: Json) -> Schedule:
-        notes = json.loads(row["description"].removeprefix(_MARK))
+        try:
+            notes = json.loads(row["description"].removeprefix(_MARK))
+            written, pipeline = Timetable.model_validate(notes), str(notes["pipeline"])
+            timetable = Timetable.parse(written.cron, written.every, written.timezone)
+        except (ValueError, KeyError):
+            raise SetupError(
+                f"The description of the recurring run {row['display_name']} on {self.server.host} is "
+                "damaged. Create the schedule again, or delete it.",
+                reason="DamagedRecord",
+            ) from None
         last_run, since = self._last_run(row)
         return Schedule.of(
-            Timetable.model_validate(notes),
+            timetable,
             since,
             name=row["display_name"],
-            pipeline=notes["pipeline"],
+            pipeline=pipeline,
             paused=row.get("status") == "DISABLED",
             last_run=last_run,
             url=self.server.link(f"recurringrun/details/{row['recurring_run_id']}"),

@@ -4,6 +4,7 @@ import os
 import time
 from typing import Any
 
+from tuneline.damage import despite_damage
 from tuneline.errors import NotFound
 from tuneline.kubeflow.client.cron import Timetable
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule
@@ -37,11 +38,12 @@ class StoredSchedules:
         return _describe(folder, folder.existing())
 
     def all(self) -> list[Schedule]:
-        return [
-            _describe(folder, found)
-            for folder in ScheduleFolder.all(self.store)
-            if (found := folder.schedule())
-        ]
+        schedules = []
+        for folder in ScheduleFolder.all(self.store):
+            with despite_damage(self.store):
+                if found := folder.schedule():
+                    schedules.append(_describe(folder, found))
+        return schedules
 
     def pause(self, name: str) -> None:
         self._existing(name).pause(time.time())
@@ -62,8 +64,10 @@ class StoredSchedules:
         return b"".join(map(self.store.get, chunks)).decode(errors="replace")
 
     def _existing(self, name: str) -> ScheduleFolder:
+        """A damaged schedule counts, so that it can be deleted and its log read."""
         folder = ScheduleFolder(self.store, name)
-        folder.existing()
+        if not folder.exists():
+            raise folder.not_found()
         return folder
 
 

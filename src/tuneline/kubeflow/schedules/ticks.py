@@ -2,21 +2,25 @@
 
 Ticks are numbered and created only if absent, and tick n + 1 only once tick n has a result. So however
 many servers look at a store, a due time runs once, and two runs of one schedule never overlap.
+All but a heartbeat and the log is on the disk before its write returns.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from tuneline.errors import NotFound
+from tuneline.damage import despite_damage, is_damage
+from tuneline.errors import NotFound, SetupError
+from tuneline.files import warn_once
 from tuneline.kubeflow.client.cron import Timetable
 from tuneline.records import Marker, Record, State
 from tuneline.settings import Settings
-from tuneline.store import Store, safe_name
+from tuneline.store import Store, is_safe_name, safe_name
 
 KEPT_TICKS = 100
 MAX_ATTEMPTS = 3
 MARK_VARIABLE = "TUNELINE_TICK"
+R = TypeVar("R", bound=Record)
 
 
 class StoredSchedule(Record):
@@ -28,6 +32,12 @@ class StoredSchedule(Record):
     settings: Settings
     cwd: str
     created: float
+
+    @field_validator("timetable")
+    @classmethod
+    def _can_be_followed(cls, timetable: Timetable) -> Timetable:
+        Timetable.parse(timetable.cron, timetable.every, timetable.timezone)
+        return timetable
 
 
 class Tick(Record):
@@ -62,66 +72,108 @@ class ScheduleFolder:
 
     @classmethod
     def all(cls, store: Store) -> list["ScheduleFolder"]:
-        return [cls(store, name) for name in store.children("schedules") if not name.startswith(".")]
+        names = [name for name in store.children("schedules") if not name.startswith(".")]
+        for name in names:
+            if not is_safe_name(name):
+                warn_once(f"{store.uri('schedules')}/{name} is left out: no schedule can have that name.")
+        return [cls(store, name) for name in names if is_safe_name(name)]
 
     def tick_prefix(self, number: int) -> str:
         return f"{self.prefix}/ticks/{number:09}"
 
     def schedule(self) -> StoredSchedule | None:
-        return StoredSchedule.read(self.store, self._key)
+        try:
+            return StoredSchedule.read(self.store, self._key)
+        except SetupError as error:
+            if not is_damage(error):
+                raise
+        raise SetupError(
+            f"{self.store.uri(self._key)} is damaged. Create the schedule {self.name} again, or delete it.",
+            reason="DamagedRecord",
+        )
+
+    def exists(self) -> bool:
+        return self.store.exists(self._key)
 
     def existing(self) -> StoredSchedule:
         if schedule := self.schedule():
             return schedule
-        raise NotFound(
+        raise self.not_found()
+
+    def not_found(self) -> NotFound:
+        return NotFound(
             f"No schedule {self.name!r} is in {self.store.url}. See them with: tuneline schedule list"
         )
 
     def save(self, schedule: StoredSchedule) -> None:
-        schedule.write(self.store, self._key)
+        self.store.put(self._key, schedule.to_bytes(), durable=True)
         self.resume()
 
     def paused(self) -> bool:
         return self.store.exists(self._paused_key)
 
     def pause(self, now: float) -> None:
-        Marker(time=now).write(self.store, self._paused_key)
+        self.store.put(self._paused_key, Marker(time=now).to_bytes(), durable=True)
 
     def resume(self) -> None:
         self.store.delete(self._paused_key)
+        self.store.sync(self._key)  # And with it, the folder that has lost a name.
 
     def delete(self) -> None:
         self.store.delete(self._key)
+        self.store.sync(self.prefix)
         self.tidy()
 
     def last_tick(self) -> Tick | None:
         # A folder with no record is left by a process that was killed as it claimed.
-        found = (Tick.read(self.store, f"{self.tick_prefix(n)}/tick.json") for n in reversed(self._numbers()))
-        return next(filter(None, found), None)
+        return next(filter(None, map(self._tick, reversed(self._numbers()))), None)
 
     def claim(self, tick: Tick) -> bool:
-        return tick.create(self.store, f"{self.tick_prefix(tick.number)}/tick.json")
+        return self.store.create(f"{self.tick_prefix(tick.number)}/tick.json", tick.to_bytes(), durable=True)
 
     def beat(self, tick: Tick, now: float) -> None:
         Marker(time=now).write(self.store, f"{self.tick_prefix(tick.number)}/alive.json")
 
     def last_beat(self, tick: Tick) -> float:
-        marker = Marker.read(self.store, f"{self.tick_prefix(tick.number)}/alive.json")
-        return marker.time if marker else tick.started
+        with despite_damage(self.store, lambda _: None):  # A power cut can empty it.
+            if marker := Marker.read(self.store, f"{self.tick_prefix(tick.number)}/alive.json"):
+                return marker.time
+        return tick.started
 
     def result(self, tick: Tick) -> TickResult | None:
-        return TickResult.read(self.store, f"{self.tick_prefix(tick.number)}/result.json")
+        message = "The record of how its last run ended is damaged."
+        unknown = TickResult(
+            state=State.FAILED, reason="DamagedRecord", message=message, finished=tick.started
+        )
+        return self._read_or(
+            unknown, f"{self.tick_prefix(tick.number)}/result.json", "The run counts as failed"
+        )
 
     def commit(self, tick: Tick, result: TickResult) -> bool:
-        return result.create(self.store, f"{self.tick_prefix(tick.number)}/result.json")
+        key = f"{self.tick_prefix(tick.number)}/result.json"
+        return self.store.create(key, result.to_bytes(), durable=True)
 
     def tidy(self) -> None:
         """Remove old ticks. A deleted schedule's stay while one runs, so that no namesake overlaps it."""
         last = self.last_tick()
-        if not self.store.exists(self._key) and (last is None or self.result(last)):
+        if not self.exists() and (last is None or self.result(last)):
             self.store.delete_tree(self.prefix)
         for number in self._numbers()[:-KEPT_TICKS]:
             self.store.delete_tree(self.tick_prefix(number))
+
+    def _tick(self, number: int) -> Tick | None:
+        unknown = Tick(number=number, due=0, started=0, host="an unknown machine", pid=0, mark="")
+        return self._read_or(unknown, f"{self.tick_prefix(number)}/tick.json", "Its time may run again")
+
+    def _read_or(self, unknown: R, key: str, consequence: str) -> R | None:
+        """A damaged record of one run must not stop all the later ones."""
+        try:
+            return unknown.read(self.store, key)
+        except SetupError as error:
+            if not is_damage(error):
+                raise
+        warn_once(f"{self.store.uri(key)} is damaged. {consequence}.")
+        return unknown
 
     def _numbers(self) -> list[int]:
         return [int(name) for name in self.store.children(f"{self.prefix}/ticks") if name.isdecimal()]
