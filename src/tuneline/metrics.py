@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from tuneline.printed import LogScanner
+from tuneline.printed import LogScanner, Printed
 from tuneline.records import Collector, Objective, Series, StopRule
 
 MAX_NAMES = 100
@@ -24,17 +24,25 @@ class MetricReader:
     ) -> None:
         self.series = {name: series.model_copy(deep=True) for name, series in (earlier or {}).items()}
         self.should_stop = False
+        self._nearest: dict[str, tuple[int, bool]] = {}
         self._objective, self._stop_rule = objective, stop_rule
         self._scanner = LogScanner(collector, objective.name if objective else None)
 
     def feed(self, data: bytes) -> None:
-        for name, value, _ in self._scanner.feed(data):
-            self.add(name, value)
+        self._add_printed(self._scanner.feed(data))
 
     def finish(self) -> None:
         """Read a last line that has no line end."""
-        for name, value, _ in self._scanner.finish():
-            self.add(name, value)
+        self._add_printed(self._scanner.finish())
+
+    def _add_printed(self, found: list[Printed]) -> None:
+        for each in found:
+            order = (each.distance, each.loose)
+            if order < self._nearest.get(each.name, order):
+                del self.series[each.name]
+            if order <= self._nearest.get(each.name, order):
+                self.add(each.name, each.value)
+                self._nearest |= {each.name: order} if each.name in self.series else {}
 
     def add(self, name: str, value: float, *, returned: bool = False) -> None:
         is_objective = self._objective is not None and name == self._objective.name

@@ -22,11 +22,14 @@ def check_pattern(pattern: str, objective: str | None) -> str:
     return pattern
 
 
-def pattern_pairs(pattern: re.Pattern[str], line: str, objective: str | None) -> Iterator[tuple[str, str]]:
+def pattern_groups(
+    pattern: re.Pattern[str], line: str, objective: str | None
+) -> Iterator[tuple[str, re.Match[str], int | str]]:
+    """Each metric that the pattern finds: its name, and the match and the group that hold its number."""
     for match in pattern.finditer(line):
         if pattern.groupindex:
-            yield from ((name, text) for name, text in match.groupdict().items() if text is not None)
+            yield from ((name, match, name) for name in pattern.groupindex if match[name] is not None)
         elif pattern.groups == 2:
-            yield (match[1] or "").strip(), match[2] or ""
+            yield (match[1] or "").strip(), match, 2
         elif objective is not None:
-            yield objective, match[1] or ""
+            yield objective, match, 1
