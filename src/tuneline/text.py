@@ -10,9 +10,10 @@ from tuneline.credentials import CREDENTIAL_NAME, credentials
 from tuneline.credentials import masked as redact
 from tuneline.errors import InputError
 
-__all__ = ["CREDENTIAL_NAME", "MAX_FILE_BYTES", "credentials", "read_text", "redact"]
+__all__ = ["CREDENTIAL_NAME", "MAX_FILE_BYTES", "NUMBER", "credentials", "read_text", "redact"]
 
 MAX_FILE_BYTES = 1 << 20
+NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

@@ -115,7 +115,7 @@ VALID = {
     "trial's own name": third_parameter("trial", "${trialSpec.Name}"),
     "file collector with defaults": collector("File"),
     "json collector": collector("File", path="/out/m.json", kind="File", format="JSON"),
-    "filter": collector("File", [r"([\w/]+): ([[:digit:].]+)"])
+    "filter": collector("File", [r"([\w/]+): ([-+[:digit:].e]+)"])
     | {"spec.objective.objectiveMetricName": "a/b"},
     "push collector and spaces": collector("Push") | command("python", "-c", "import a; a.b()", LR, ACT),
     "resources": {f"{CONTAINER}.resources": {"limits": {"cpu": 0.5, "memory": "1Gi", "nvidia.com/gpu": 1}}},
@@ -185,6 +185,7 @@ REFUSED = {
         "only text fields",
     ),
     "bad quantity": ({f"{CONTAINER}.resources": {"limits": {"memory": "2GB"}}}, "500m or 2Gi"),
+    "the embedded engine's algorithm": (algorithm("auto"), "Katib has no algorithm auto"),
     "unknown collector": (collector("Stdout"), "Did you mean 'StdOut'"),
     "relative file": (collector("File", path="m.log"), "absolute path"),
     "file that is a directory": (collector("File", path="/m", kind="Directory"), "must be File"),
@@ -247,6 +248,7 @@ EXTRA = {
 
 # Both accept these, and lint warns.
 WARNED = {
+    "filter that cuts": (collector("StdOut", [r"(\w+): ([0-9.]+)"]), "misses -0.25, reads 1e-05 as 1"),
     "stray key": ({"defaults": {"image": "a"}}, "call it x-defaults"),
     "no budget": ({"spec.maxTrialCount": GONE}, "may never end"),
     "hyperband that stalls": (

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, TextIO
@@ -11,8 +10,7 @@ from typing import Any, TextIO
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import task_values
 from tuneline.records import RunStatus, TaskStatus
-
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+from tuneline.text import NUMBER
 
 
 def named_values(status: RunStatus, task: TaskStatus) -> dict[str, Any]:
@@ -30,7 +28,7 @@ def as_text(value: Any) -> str:
 
 def is_number(value: Any) -> bool:
     """True of numbers, and of the text of one, as a command's values are."""
-    return bool(_NUMBER.fullmatch(value)) if isinstance(value, str) else type(value) in (int, float)
+    return bool(NUMBER.fullmatch(value)) if isinstance(value, str) else type(value) in (int, float)
 
 
 def write_csv(handle: Handle, target: str | os.PathLike[str] | TextIO) -> None:

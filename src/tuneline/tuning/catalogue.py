@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tuneline.text import NUMBER
 from tuneline.tuning.spec import Setting
 
 SEED = "random_state"
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Rule:
         """The typed value; None if the text is not one that is wanted."""
         if self.kind is int and not re.fullmatch("[0-9]{1,18}", text):
             return None
-        if self.kind is float and not (_NUMBER.fullmatch(text) and math.isfinite(float(text))):
+        if self.kind is float and not (NUMBER.fullmatch(text) and math.isfinite(float(text))):
             return None
         return value if self.test(value := self.kind(text)) else None
 

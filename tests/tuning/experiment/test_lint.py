@@ -8,7 +8,18 @@ import yaml
 from helpers import cli, cli_json, shared
 from hypothesis import given
 from hypothesis import strategies as st
-from lint_cases import EXTRA, GONE, HYPERBAND, NORMALISED, REFUSED, SPACE, VALID, WARNED, experiment
+from lint_cases import (
+    EXTRA,
+    GONE,
+    HYPERBAND,
+    NORMALISED,
+    REFUSED,
+    SPACE,
+    VALID,
+    WARNED,
+    algorithm,
+    experiment,
+)
 
 from tuneline import InputError
 from tuneline.tuning.experiment.lint import check, normalise
@@ -71,6 +82,14 @@ def test_the_embedded_engine_is_not_held_to_katibs_limits(caplog):
     with caplog.at_level(logging.WARNING):
         assert as_experiment(narrow, engine="embedded").algorithm == "hyperband"
     assert "Raise this to 4" in caplog.text
+
+
+def test_auto_is_an_error_only_for_katib_and_its_settings_are_checked():
+    with pytest.raises(InputError, match="Katib has no algorithm auto"):
+        as_experiment(experiment(algorithm("auto")), engine="katib")
+    assert as_experiment(experiment(algorithm("auto", random_state="1")), "embedded").algorithm == "auto"
+    with pytest.raises(InputError, match="auto has no setting 'gamma'"):
+        as_experiment(experiment(algorithm("auto", gamma="0.1")), engine="embedded")
 
 
 def test_a_credential_in_a_faulty_value_is_not_echoed(monkeypatch):

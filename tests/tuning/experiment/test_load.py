@@ -114,6 +114,22 @@ def test_how_a_file_was_saved_does_not_matter(save, name):
     assert render(name) == render(SAMPLE)
 
 
+@given(
+    st.dictionaries(texts, texts | st.sampled_from(["🚀", "a\u2028 b", "\x7f\ufffe", "\\ud83d\\ude80"])),
+    st.booleans(),
+    st.sampled_from([": ", ":", "\n\t: "]),
+)
+def test_json_means_what_it_does_to_a_json_parser(value, escaped, colon):
+    text = "\t" + json.dumps({"v": value}, ensure_ascii=escaped, indent=1, separators=(",", colon))
+    assert read_documents(text, "")[0].value == {"v": value}
+
+
+def test_a_fault_in_json_is_found_on_its_line():
+    text = json.dumps(render(SAMPLE).manifest, indent=1).replace("NOTE", r"\ud83d\ude80\n")
+    (finding,) = lint_source(text.replace("random", "randm"))
+    assert '"random"' in text.splitlines()[finding.line - 1]
+
+
 def test_what_kubectl_get_prints_can_be_submitted_again():
     clean = render(SAMPLE).manifest
     served = json.loads(json.dumps(clean)) | {"status": {"trials": 2}}
@@ -157,6 +173,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
         ),
         (SAMPLE.replace("NOTE", "a: b"), ":6: error: this is not valid YAML"),
         (SAMPLE.replace("NOTE", "\x1b[0m"), ":6: error: YAML cannot hold the control character"),
+        (SAMPLE.replace("NOTE", r'"\ud83d\ude80"'), "Type the character itself"),
         (SAMPLE.replace("NOTE", "!!python/name:os.getcwd"), "is not supported"),
         (SAMPLE + "kind: Job\n", ":35: error: kind is already set on line 2"),
         ("a: &a [*a]", "no finished anchor"),

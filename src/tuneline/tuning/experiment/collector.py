@@ -3,6 +3,7 @@
 from typing import Any
 
 from tuneline.records import Collector
+from tuneline.tuning.experiment.filters import in_python
 from tuneline.tuning.experiment.manifest import Experiment
 
 
@@ -11,7 +12,7 @@ def katib_collector(experiment: Experiment) -> Collector:
     return Collector(
         katib=True,
         names=list(experiment.strategies),
-        filters=source.get("filter", {}).get("metricsFormat", []),
+        filters=[in_python(each) for each in source.get("filter", {}).get("metricsFormat", [])],
         path=metrics_file(experiment),
         json_lines=source.get("fileSystemPath", {}).get("format") == "JSON",
     )

@@ -21,6 +21,7 @@ from jinja2.visitor import NodeTransformer
 
 from tuneline.errors import InputError, did_you_mean
 from tuneline.text import MAX_FILE_BYTES
+from tuneline.tuning.experiment.shell_words import trial_script
 from tuneline.tuning.experiment.values import as_text, parse_values, plain
 from tuneline.tuning.experiment.yaml_reader import Bare, Document, read_documents
 
@@ -28,6 +29,7 @@ MAX_STEPS = 100_000
 # These are functions only where they are called, so that `namespace` can also be a variable.
 _FUNCTIONS = ("cycler", "dict", "fail", "joiner", "namespace", "range")
 _LINE_MARK = re.compile("\0([0-9]+)\0")
+_WHOLE = re.compile(r" *[-+]?[0-9][0-9_]* *")
 _TOO_LARGE = "it makes more than 1 MiB. Check its loops and repetitions"
 
 
@@ -114,6 +116,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             tojson=lambda value, indent=None: _Json(json.dumps(plain(value), indent=indent)),
             quote=lambda value: shlex.quote(as_text(plain(value))),
             from_yaml=lambda value: parse_values(value, "a value") if isinstance(value, str) else value,
+            trial_script=trial_script,
+        )
+        self.tests.update(
+            blank=lambda value: not as_text(plain(value) or "").strip(),
+            whole=lambda value: bool(_WHOLE.fullmatch(str(value))),
         )
 
     def run(self, text: str, values: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Reading YAML into plain values that remember their line and, if unquoted, their spelling."""
 
 import contextlib
+import json
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from tuneline.errors import InputError
+from tuneline.text import NUMBER
 
 MAX_DEPTH = 60
 MAX_VALUES = 100_000
@@ -23,9 +25,9 @@ BOOLEANS = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 }
-NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 # In the indentation, or after a key: YAML would take it for part of a word.
 _FALSE_SPACE = re.compile(r"^ *(- +)?([\w./-]+:|-)?[\xa0\u2007\u202f\u3000]", re.MULTILINE)
+_JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(?:(\s*)(:))?')
 
 Path = tuple[str | int, ...]
 
@@ -84,6 +86,7 @@ def read_documents(
     source_line: Callable[[int], int] = lambda line: line,
 ) -> list[Document]:
     """The documents that are not empty. A template passes `fill` and `source_line` to undo its own work."""
+    text = _json_as_yaml(text)
     if found := _FALSE_SPACE.search(text):
         line = source_line(text.count("\n", 0, found.end()) + 1)
         raise InputError(
@@ -100,6 +103,8 @@ def read_documents(
             hint = "Indent with spaces, not tabs."
         elif shown.startswith("```"):
             hint = "Remove Markdown's ``` lines."
+        elif "Unicode character escape" in str(error.problem):
+            hint = r"Type the character itself, or one escape for all of it, such as \U0001F680."
         elif "{{" in shown:
             hint = "To have {{ }} filled in, end the file's name in .j2; to keep it, quote the value."
         elif error.context_mark and error.context_mark.line + 1 < line:
@@ -110,6 +115,23 @@ def read_documents(
         line = source_line(text.count("\n", 0, found.start() if found else 0) + 1)
         problem = f"{file}:{line}: YAML cannot hold the control character in this line. Remove it."
     raise InputError(problem)
+
+
+def _json_as_yaml(text: str) -> str:
+    """Respell JSON line for line, and leave other text alone.
+
+    YAML parsers refuse some JSON, such as an emoji's pair of escapes, and fold its unusual line breaks.
+    """
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+    def respell(string: re.Match[str]) -> str:
+        escaped = json.loads(string[1]).encode("unicode_escape").decode().replace('"', r"\"")
+        return f'"{escaped}"{string[3] or ""}{string[2] or ""}'
+
+    return _JSON_STRING.sub(respell, text.replace("\t", " "))
 
 
 class _Reader:

@@ -6,24 +6,28 @@ from typing import Any
 
 from tuneline.errors import did_you_mean
 from tuneline.params import Choice, Dimension, Float, grid_size
-from tuneline.tuning.catalogue import KATIB, LENIENT, MEDIAN_STOP, Rules
+from tuneline.tuning.catalogue import EMBEDDED, KATIB, LENIENT, MEDIAN_STOP, Rules
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import DEFAULT_PARALLEL_TRIALS, settings_of
 from tuneline.tuning.experiment.yaml_reader import Path
 
 _IGNORE_DISTRIBUTIONS = ("cmaes", "sobol", "hyperband", "pbt", "bayesianoptimization")
 _ALGORITHM = ("spec", "algorithm")
+_KNOWN = EMBEDDED | KATIB
 
 
 def check_algorithms(report: Report, dimensions: dict[int, Dimension]) -> None:
     _check_settings(report, "earlyStopping", {"medianstop": MEDIAN_STOP})
-    name = _check_settings(report, "algorithm", KATIB)
+    name = _check_settings(report, "algorithm", _KNOWN)
     if name is None:
         return
     parameters = report.spec.get("parameters", [])
-    if (KATIB[name] is None) != ("nasConfig" in report.spec) and report.is_sound(("spec", "parameters")):
-        needs = "a nasConfig" if KATIB[name] is None else "parameters"
+    if (_KNOWN[name] is None) != ("nasConfig" in report.spec) and report.is_sound(("spec", "parameters")):
+        needs = "a nasConfig" if _KNOWN[name] is None else "parameters"
         report.error((*_ALGORITHM, "algorithmName"), f"{name} needs {needs}. Choose another algorithm.")
+    if name not in KATIB:
+        message = f"Katib has no algorithm {name}. Use the embedded engine, or an algorithm such as tpe."
+        report.error((*_ALGORITHM, "algorithmName"), message, katib_only=True)
     for index, dimension in dimensions.items():
         _check_dimension(report, name, ("spec", "parameters", index, "feasibleSpace"), dimension)
 
@@ -44,9 +48,10 @@ def _check_settings(report: Report, key: str, known: Mapping[str, Rules | None])
     if name is None:
         return None
     if name not in known:
+        on_katib = KATIB if key == "algorithm" else known
         starts = [each for each in known if each.startswith(name.lower()[:5])]
         hint = did_you_mean(starts[0] if starts else name, known)
-        message = f"{shown(name)} is unknown.{hint} Katib has: {', '.join(known)}."
+        message = f"{shown(name)} is unknown.{hint} Katib has: {', '.join(on_katib)}."
         report.error((*path, "algorithmName"), message)
         return None
     rules = known[name]

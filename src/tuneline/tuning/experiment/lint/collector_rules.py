@@ -4,6 +4,7 @@ import re
 import warnings
 from typing import Any
 
+from tuneline.tuning.experiment.filters import ANY_NUMBER, misread_numbers
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import collector_kind
 from tuneline.tuning.experiment.yaml_reader import Path
@@ -77,9 +78,15 @@ def _check_filter(report: Report, path: Path, pattern: str) -> None:
     if found := _NOT_IN_GO.search(unescaped):
         report.error(path, f"Katib's regular expressions are Go's, which lack {found[0]!r}. Rewrite it.")
     elif groups < 2:
-        report.error(path, r"needs two groups, the name and the value. Write it like (\w+): ([0-9.]+)")
+        report.error(path, rf"needs two groups, the name and the value. Write it like (\w+): {ANY_NUMBER}")
     elif ";" in pattern:
         report.error(path, r"Katib splits filters at ';'. Write it as \x3b.")
+    elif not report.generated and (misread := misread_numbers(pattern)):
+        faults = [
+            f"reads {number} as {text}" if text else f"misses {number}" for number, text in misread.items()
+        ]
+        fix = f"Make its second group {ANY_NUMBER}, and print numbers without commas."
+        report.warn(path, f"does not read every number whole: it {', '.join(faults[:3])}. {fix}")
 
 
 def _check_names(report: Report, default_filter: bool) -> None:

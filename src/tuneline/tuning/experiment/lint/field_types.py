@@ -21,8 +21,9 @@ from pydantic_core import PydanticCustomError
 
 from tuneline.errors import nearest
 from tuneline.params.binding import whole_number
+from tuneline.text import NUMBER
 from tuneline.tuning.experiment.values import as_text
-from tuneline.tuning.experiment.yaml_reader import BOOLEANS, NULLS, NUMBER, Bare, Path
+from tuneline.tuning.experiment.yaml_reader import BOOLEANS, NULLS, Bare, Path
 
 _QUANTITY = re.compile(NUMBER.pattern + "([KMGTPE]i|[numkMGTPE])?")
 # What is text in every kind of object, whose other fields are unknown.

@@ -7,9 +7,10 @@ from typing import Any
 from tuneline.errors import TunelineError, did_you_mean
 from tuneline.params import Dimension
 from tuneline.params.space import ANNOTATION, Parameter
+from tuneline.text import NUMBER
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import Experiment
-from tuneline.tuning.experiment.yaml_reader import NUMBER, Path
+from tuneline.tuning.experiment.yaml_reader import Path
 
 MAX_NAME = 40
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -6,12 +6,13 @@ from typing import Any
 
 from tuneline.errors import did_you_mean
 from tuneline.params.binding import whole_number
+from tuneline.text import NUMBER
 from tuneline.tuning.experiment.lint.field_rules import read_fields
 from tuneline.tuning.experiment.lint.findings import Report, raise_errors, shown
 from tuneline.tuning.experiment.lint.job_models import Job
 from tuneline.tuning.experiment.lint.katib_models import Manifest, Spec
 from tuneline.tuning.experiment.manifest import API_VERSION, DEFAULT_PARALLEL_TRIALS
-from tuneline.tuning.experiment.yaml_reader import NUMBER, Document
+from tuneline.tuning.experiment.yaml_reader import Document
 
 _KEPT_METADATA = ("name", "generateName", "namespace", "labels", "annotations")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

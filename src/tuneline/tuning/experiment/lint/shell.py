@@ -5,11 +5,10 @@ from typing import Any
 
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import PLACEHOLDER, collector_kind, shell_argv
+from tuneline.tuning.experiment.shell_words import COMMENT, QUOTED
 from tuneline.tuning.experiment.yaml_reader import Path
 
-_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
-_COMMENT = r"(?<!\S)#[^\n]*"
-_INERT = re.compile(rf"{_QUOTED}|{_COMMENT}|\$\(\w+\)", re.DOTALL)
+_INERT = re.compile(rf"{QUOTED}|{COMMENT}|\$\(\w+\)", re.DOTALL)
 _SPECIAL = re.compile(r"""[\s;&|<>()`'"\\$*?]|^#|^$""")
 _OPERATOR = re.compile(r"&&|\|\|?|;|[12]?>>?(&[12])?|<")
 _UNFILLED = re.compile(r"(-[\w-]+=)?(\{[A-Za-z_]\w*\})")
@@ -87,7 +86,7 @@ def _check_script(report: Report, path: Path, script: str) -> None:
     if "\n" in masked and not last_line:
         fix = "Start the block with |- or >- in place of | or >."
         report.error(path, f"{appended}, and this one ends in a newline, so no metric is collected. {fix}")
-    elif last_line in here_documents or last_line.endswith((";", "&")) or re.search(_COMMENT, last_line):
+    elif last_line in here_documents or last_line.endswith((";", "&")) or re.search(COMMENT, last_line):
         fix = "End it with a command, or wrap it in { and } on lines of their own."
         report.error(path, f"{appended}, which breaks after a comment, ';', '&' or a here-document. {fix}")
     elif not here_documents and re.search("""['"]""", masked):
@@ -103,7 +102,7 @@ def _check_script(report: Report, path: Path, script: str) -> None:
 def _check_values(
     report: Report, placed: list[tuple[Path, str]], script: str, listed: dict[str, list[str]]
 ) -> None:
-    quoted = [inert.span() for inert in re.finditer(_QUOTED, script, re.DOTALL)]
+    quoted = [inert.span() for inert in re.finditer(QUOTED, script, re.DOTALL)]
     for use in PLACEHOLDER.finditer(script):
         quote = next((script[start] for start, end in quoted if start < use.start() < end), None)
         for entry in listed.get(use[1], []):

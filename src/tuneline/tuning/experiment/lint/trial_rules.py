@@ -8,6 +8,7 @@ from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.lint.job_models import is_job
 from tuneline.tuning.experiment.lint.search_rules import DNS_LABEL
 from tuneline.tuning.experiment.lint.shell import check_command
+from tuneline.tuning.experiment.lint.toy_rules import check_toy
 from tuneline.tuning.experiment.manifest import PLACEHOLDER, SHELL_COLLECTORS, TRIAL_REFERENCE, collector_kind
 from tuneline.tuning.experiment.yaml_reader import Path, walk
 
@@ -146,7 +147,9 @@ def _check_containers(
             report.warn((*path, "containers"), message)
         elif collector_kind(report.spec) in SHELL_COLLECTORS:
             index = each.index(primary)
-            check_command(report, (*path, "containers", index), pod["containers"][index], listed)
+            where, container = (*path, "containers", index), pod["containers"][index]
+            check_command(report, where, container, listed)
+            check_toy(report, where, container)
 
 
 def _check_pod(report: Report, path: Path, pod: dict[str, Any]) -> None:
