@@ -73,6 +73,6 @@ def test_other_braces_are_left_alone():
     [("x", "or {*} for all"), ("{rates}", "rates"), ("train {*}", "of its own"), ("{*.yml}", "{*.yaml}")],
 )
 def test_a_value_that_nothing_takes_is_refused(word, advice):
-    with pytest.raises(InputError, match="no {rate}") as error:
+    with pytest.raises(InputError, match=r"no \{rate\}") as error:
         check_placeholders(["run", word], ["rate"])
     assert advice in str(error.value)
