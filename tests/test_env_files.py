@@ -36,3 +36,11 @@ def test_a_bad_path_is_refused(path):
     with pytest.raises(InputError) as error:
         read_env_file(path)
     assert SECRET not in str(error.value)
+
+
+def test_a_pasted_character_and_an_empty_file_get_a_warning(caplog):
+    Path(".env").write_text(f"A={SECRET}\u200b\n")
+    assert read_env_file(".env") == {"A": f"{SECRET}\u200b"}
+    assert ".env:1: the value has a zero width space" in caplog.text and SECRET not in caplog.text
+    Path(".env").write_text("# A=1\n")
+    assert read_env_file(".env") == {} and "sets no variable" in caplog.text

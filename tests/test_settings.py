@@ -42,9 +42,15 @@ def test_an_argument_beats_the_environment_which_beats_the_profile(monkeypatch):
         (b"#" * (2 << 20), "larger than 1 MiB"),
         (b'store = "ftp://host/x"', "s3://"),
         (rb'store = "data\new"', "single quotes"),
+        (rb'store = "C:\Users"', "single quotes"),
+        ('\nstore =\u00a0"x"'.encode(), "line 2, column 8). Replace the no-break space"),
+        ("store = \u201cx\u201d".encode(), "left double quotation mark"),
+        (b'```toml\nstore = "x"\n```', "Remove the ```"),
+        (b'store = "x"\nstore = "y"', "once"),
+        (b'default_profile = "GKE"\n[profiles.gke]', "Did you mean 'gke'"),
         (b"poll_interval = true", "should be a number"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_a_bad_profile(content, words):
     Path("tuneline.toml").write_bytes(content)
@@ -65,3 +71,10 @@ def test_a_wrong_type_is_refused(name):
 def test_an_empty_store_is_not_the_current_folder():
     with pytest.raises(InputError, match="store is empty"):
         load_settings(store="")
+
+
+@pytest.mark.parametrize(
+    ("store", "words"), [("runs ", "space at one end"), ("ru\u200bns", "zero width space")]
+)
+def test_a_character_that_cannot_be_seen_gets_a_warning(store, words, caplog):
+    assert load_settings(store=store).store.endswith(store) and words in caplog.text

@@ -1,14 +1,14 @@
 """Reading `.env` files. They hold secrets, so no message shows any part of a line."""
 
 import io
-import logging
 import os
 import re
 
 from dotenv.parser import parse_stream
 
 from tuneline.errors import InputError
-from tuneline.text import read_text
+from tuneline.files import warn
+from tuneline.text import pasted_character, read_text
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _REFERENCE = re.compile(r"\$\{\w|\$[A-Z_]{2,}\b")
@@ -27,14 +27,16 @@ def read_env_file(path: str | os.PathLike[str]) -> dict[str, str]:
         line += text.removesuffix(text.lstrip()).count("\n")  # The parser counts from the blank lines above.
         written = text.partition("=")[2].lstrip()
         if name is None or value is None or not _NAME.fullmatch(name) or "\0" in value:
-            raise InputError(
-                f"{path}:{line}: this is not NAME=value. Close any quotes, and start a comment with #."
-            )
+            character = pasted_character(text)
+            fix = f"Remove the {character}" if character else "Close any quotes, and start a comment with #"
+            raise InputError(f"{path}:{line}: this is not NAME=value. {fix}.")
         if written.startswith(_CURLY_QUOTES):
             raise InputError(f"{path}:{line}: the value is in curly quotes. Put it in straight ones.")
         if _REFERENCE.search(value) and not written.startswith("'"):
-            logging.getLogger("tuneline").warning(
-                "%s:%d: $ is not expanded. Write the value out, or put it in single quotes.", path, line
-            )
+            warn(f"{path}:{line}: $ is not expanded. Write the value out, or put it in single quotes.")
+        if character := pasted_character(value):
+            warn(f"{path}:{line}: the value has a {character}, which is passed on. If unmeant, retype it.")
         variables[name] = value
+    if not variables:
+        warn(f"{path} sets no variable.")
     return variables

@@ -14,9 +14,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tuneline.arguments import type_checked
 from tuneline.credentials import masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
-from tuneline.text import read_text
+from tuneline.files import warn_once
+from tuneline.text import pasted_character, read_text
 
 CONFIG_FILE = "tuneline.toml"
+_BACKSLASH = "In TOML, put text that has a backslash in single quotes."
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -116,11 +118,8 @@ def load_settings(profile: str | None = None, **given: Any) -> Settings:
     settings = checked(Settings, values | explicit, "setting")
     for name, value in settings:
         refuse_password(str(value), f"The setting {name}")
-        if isinstance(value, str) and re.search(r"[\x00-\x1f]", value):
-            raise InputError(
-                f"The setting {name} is {value!r}, which has a control character. "
-                "In TOML, put text that has a backslash in single quotes."
-            )
+        if isinstance(value, str):
+            _check_text(name, value)
 
     store = settings.store
     if not store.strip():
@@ -162,23 +161,40 @@ def checked(model: type[M], values: dict[str, Any], noun: str) -> M:
 
 
 def _profile(config: Path | None, name: str | None) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(read_text(config)) if config else {}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{config} is not valid TOML: {error}.") from None
+    document = _read_toml(config) if config else {}
     profiles, default = document.pop("profiles", {}), document.pop("default_profile", None)
     if not isinstance(profiles, dict) or not all(isinstance(table, dict) for table in profiles.values()):
         raise InputError(f"{config}: write each profile as a table, under a line such as [profiles.gke].")
     name = name or default
     if name is not None and str(name) not in profiles:
         known = f"{config} has: {', '.join(profiles) or 'none'}" if config else f"There is no {CONFIG_FILE}"
-        raise InputError(f"No profile is named {name!r}. {known}. Write one with: tuneline init")
+        fix = did_you_mean(str(name).lower(), profiles) or " Write one with: tuneline init"
+        raise InputError(f"No profile is named {name!r}. {known}.{fix}")
     values: dict[str, Any] = document | profiles.get(str(name or "default"), {})
     try:
         checked(Settings, values, "setting")
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
     return values
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        fix = 'Write name = "text", and start a comment with #.'
+        if character := pasted_character(line):
+            fix = f"Replace the {character}."
+        elif line.lstrip().startswith("```"):
+            fix = "Remove the ``` lines around it."
+        elif "\\" in line:
+            fix = _BACKSLASH
+        elif str(error).startswith(("Cannot overwrite", "Cannot declare")):
+            fix = "Give each setting and each table once."
+        raise InputError(f"{path} is not valid TOML: {error}. {fix}") from None
 
 
 def _environment() -> dict[str, Any]:
@@ -191,6 +207,14 @@ def _environment() -> dict[str, Any]:
         except ValueError:
             raise InputError('TUNELINE_RATES must be JSON, such as {"gpu-l4": 0.7}.') from None
     return values
+
+
+def _check_text(name: str, value: str) -> None:
+    if re.search(r"[\x00-\x1f]", value):
+        raise InputError(f"The setting {name} is {value!r}, which has a control character. {_BACKSLASH}")
+    # A folder may have any name, so these are not refused.
+    if odd := pasted_character(value) or (value != value.strip() and "space at one end"):
+        warn_once(f"The setting {name} is {value!r}, with a {odd}. If unmeant, retype it.")
 
 
 def refuse_password(url: str, what: str) -> None:

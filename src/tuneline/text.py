@@ -4,16 +4,27 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from pathlib import Path
 
 from tuneline.credentials import CREDENTIAL_NAME, credentials
 from tuneline.credentials import masked as redact
 from tuneline.errors import InputError
 
-__all__ = ["CREDENTIAL_NAME", "MAX_FILE_BYTES", "NUMBER", "credentials", "read_text", "redact"]
+__all__ = [
+    "CREDENTIAL_NAME",
+    "MAX_FILE_BYTES",
+    "NUMBER",
+    "credentials",
+    "pasted_character",
+    "read_text",
+    "redact",
+]
 
 MAX_FILE_BYTES = 1 << 20
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# What a word processor or a web page adds: spaces that are not spaces, and curly quotes.
+_PASTED = re.compile("[\u00a0\u00ad\u2000-\u200b\u202f\u2060\u3000\ufeff\u201c-\u201e]")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -35,3 +46,9 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+
+
+def pasted_character(text: str) -> str | None:
+    """The name of the first character that looks like a space, a `"` or nothing, and is not."""
+    found = _PASTED.search(text)
+    return f"{unicodedata.name(found[0]).lower()} (U+{ord(found[0]):04X})" if found else None
