@@ -20,8 +20,8 @@ def scan(log, objective="loss", **collector):
     found = [*scanner.feed(log.encode()), *scanner.finish()]
     values = {}
     for name in {each.name for each in found}:
-        nearest = min((each.distance, each.loose) for each in found if each.name == name)
-        values[name] = [e.value for e in found if (e.name, e.distance, e.loose) == (name, *nearest)]
+        nearest = min(each.distance for each in found if each.name == name)
+        values[name] = [e.value for e in found if (e.name, e.distance) == (name, nearest)]
     return values, scanner.doubts.get(objective, [])
 
 
@@ -44,6 +44,12 @@ def objective_of(log, objective="loss", **collector):
         "-----loss=0.25-----",
         "Result(epoch=3, loss=0.25)",
         "loss: 0.25",
+        "**loss**: 0.25",
+        "loss=(0.25)",
+        "loss: 0.25 | ERROR: 0.5",
+        "config=base.yaml loss=0.25",
+        "loss=0.25 (best loss=0.1)",
+        "train.py:3: UserWarning: slow\n  loss = 0.5 * error\nloss: 0.25",
         "loss:0.25",
         "loss :\t0.25",
         "Loss: 0.2500",
@@ -124,6 +130,7 @@ def test_numbers(text, value):
         ("validation_loss", "Training:\n  loss: 0.1\nValidation:\n  loss: 0.5\nloss: 0.2", [0.5]),
         ("test_loss", "Train Epoch: 1 [0/600 (0%)]\tLoss: 2.3\nTest set: Average loss: 0.5", [0.5]),
         ("mean_squared_error", "Mean squared error: 0.5\nMean absolute error: 0.1", [0.5]),
+        ("val_acc", "val Loss: 0.3 Acc: 0.5\nBest val Acc: 0.9", [0.5]),
         ("f1", "F1: 0.5", [0.5]),
         ("recall@10", "recall@1=0.1 recall@10=0.5", [0.5]),
         ("validation_1-rmse", "[0]\tvalidation_0-rmse:0.1\tvalidation_1-rmse:0.50000", [0.5]),
@@ -143,13 +150,15 @@ def test_a_name_finds_its_own_numbers(objective, log, values):
     [
         ("train loss=0.01\nval loss=0.5", [0.5], "train loss=0.01"),
         ("train:loss=0.01 validation:loss=0.5", [0.5], "train:loss=0.01 validation:loss=0.5"),
-        ("train loss=0.01\nTest loss: 0.5", [0.5], "train loss=0.01"),
+        ("Train loss: 0.01\nTest loss: 0.5", [0.5], "Train loss: 0.01"),
+        ("4/4 - 0s - loss: 0.01\ntest loss=0.5", [0.5], "loss: 0.01"),
         ("test loss=0.1\nval loss=0.5", [0.5], "test loss=0.1"),
         ("loss=0.5\nval loss=0.1", [0.5], "val loss=0.1"),
         ("Baseline loss: 0.1\nloss: 0.5", [0.5], "Baseline loss: 0.1"),
         ("generator loss=1\ncritic loss=2", [1, 2], "critic loss=2"),
         ("[1]\ttraining's loss: 0.1\tvalid_1's loss: 0.5", [0.5], "valid_1's loss: 0.5"),
         ("epoch 1 train loss=0.5", [0.5], "epoch 1 train loss=0.5"),
+        ("val batch loss=1\nval mean loss=2", [1, 2], "val mean loss=2"),
         ("loss=1 | loss=2", [1, 2], "loss=1 | loss=2"),
         ("loss=50%\nloss=0.5", [50, 0.5], "loss=50%"),
         ("loss=0,5", [0.5], "loss=0,5"),

@@ -7,7 +7,7 @@ _NUMBER = re.compile(
     r"""
     (?:<tf\.Tensor:[^>]{0,80}?numpy=)?
     (?:(?:\w{1,12}\.)?(?:\w{0,12}(?:tensor|array)|b?float\d*|u?int\d*|decimal)\()?
-    (?P<open>\[*+)\ *+['"$]?
+    (?P<open>[(\[]*+)\ *+['"$]?
     (?P<number>[-+\u2212]?(?:
         (?P<grouped>[1-9][0-9]{0,2}(?:[,_][0-9]{3})++(?![0-9])(?:\.[0-9]++)?)
         | (?P<comma>[0-9]++,[0-9]++(?![.,][0-9]))(?:e[-+]?[0-9]++)?
@@ -18,7 +18,7 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_CLOSED = re.compile(r"""\.?['"]? *+\]""")
+_CLOSED = re.compile(r"""\.?['"]? *+[)\]]""")
 _SHARE = re.compile(r"/([1-9][0-9]*+) *+\([0-9.]++ ?%\)")
 _PERCENT = re.compile(r" ?%")
 _ANOTHER = re.compile(r",[0-9]| ?(?:/|->|→) ?-?\.?[0-9]| \([0-9.e-]++\)")

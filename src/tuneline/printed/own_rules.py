@@ -74,7 +74,8 @@ class OwnRules:
                 spelled = set(map(spelling, names))
                 names |= {name: fit for name, fit in own_names(pair).items() if spelling(name) not in spelled}
             for name, naming in names.items():
-                yield Printed(name, pair.numeral.value, pair.loose, distance(place_of(pair, line), naming))
+                far = distance(place_of(pair, line), pair.loose, naming)
+                yield Printed(name, pair.numeral.value, pair.loose, far)
 
 
 def _is_noise(pair: Pair) -> bool:

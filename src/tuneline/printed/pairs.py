@@ -12,9 +12,11 @@ _SETTINGS = r"namespace|\w*(?:config(?:uration)?|args|arguments|params|parameter
 _IS_SPLIT = re.compile(_SPLIT, re.IGNORECASE).fullmatch
 _IS_SETTINGS = re.compile(_SETTINGS, re.IGNORECASE).fullmatch
 _NAMED_SPLIT = re.compile(rf"""\b(?:split|phase|mode|stage|subset)["']? ?[=:] ?["']?({_SPLIT})\b""", re.I)
-_LOG_LEVEL = re.compile(r"\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL)\b(?::[\w.]++:(?! ))?")
+_LOG_LEVEL = re.compile(r"\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL)\b(?!=|: [\d.]+$)(?::[\w.]++:(?! ))?")
+_HOLDS_PAIR = re.compile(r"=|[A-Za-z]: ?-?\d*\.\d")
 _ENDED = re.compile(r" (?:is |has )?(?:done|finished|completed?|ended|took)\b", re.IGNORECASE)
 _SIGN = re.compile(r"=|:(?<!\b\d\d:)")  # Not the colon of a time.
+_QUOTES_SOURCE = re.compile(r'\S+:\d+: \w*Warning: | +File ".*", line \d')
 _EPOCH = re.compile(r"Epoch \d+/\d+\s*$")
 _FLAG = re.compile(r"""(?<=--)(?<![^\s"']--)""")
 _OPENS = re.compile(r"[\w.]*[({]")
@@ -23,12 +25,12 @@ _NUMERIC = re.compile(r"(?:[\w.]++\()?[\[( ]*+[-+.]?[0-9](?![0-9.]*\.[a-z])")  #
 _TOKEN = re.compile(
     r"""
     (?<!\w)(?P<name>[^\W\d]\w*+(?:[./@^-]\w++)*+)(?:'s\b)?
-    (?:(?:\ ?[(\[](?P<note>[\w%]{1,20})[)\]])?["']?[ \t]*+(?P<sign>=(?!=)|:++)[ \t]*+)?
+    (?:(?:\ ?[(\[](?P<note>[\w%]{1,20})[)\]])?[\\"'`*]{0,2}[ \t]*+(?P<sign>=(?!=)|:++)[ \t]*+)?
     | (?P<open>[({]) | [)}]
     """,
     re.VERBOSE,
 )
-_FILLERS = frozenset({"a", "and", "best", "done", "final", "finished", "got", "is", "of", "the", "with"})
+_FILLERS = frozenset({"a", "and", "done", "final", "finished", "got", "is", "of", "the", "with"})
 _MAX_DEPTH = 20
 
 
@@ -51,9 +53,12 @@ class Pair(NamedTuple):
 
     @property
     def qualifier(self) -> str:
-        """The word that sets it apart from others of its name."""
-        word = self.words[-1].lower() if self.words else self.scope.key
-        return self.scope.split or ("" if word in _FILLERS else word)
+        """The words that set it apart from others of its name."""
+        words = (word.lower() for word in reversed(self.words) if not _IS_SPLIT(word))
+        word = next(words, self.scope.key)
+        return (
+            self.scope.split if word in _FILLERS or _IS_SPLIT(word) else f"{self.scope.split} {word}".strip()
+        )
 
     @property
     def names_its_split(self) -> bool:
@@ -66,10 +71,14 @@ class PairReader:
     def __init__(self) -> None:
         self._headings: list[tuple[int, Scope]] = []
         self._in_epoch: bool | None = None  # None until Keras starts to fit.
+        self._source_follows = False
 
     def read(self, line: Line) -> list[Pair]:
         text = line.text
         indent = len(text) - len(text.lstrip())
+        is_source, self._source_follows = self._source_follows, bool(_QUOTES_SOURCE.match(text))
+        if is_source and indent:
+            return []  # Python shows the code that warned or failed, such as `loss = 0.5 * error`.
         while self._headings and self._headings[-1][0] >= indent:
             self._headings.pop()
         scope = self._headings[-1][1] if self._headings else Scope()
@@ -94,7 +103,7 @@ def _walk(text: str, scopes: list[Scope]) -> Iterator[Pair]:
     """The pairs of one line. `scopes` gains an entry for each bracket that is open."""
     # What a logger puts before the level, such as its own name `train`, says nothing of the numbers.
     level = _LOG_LEVEL.search(text, 0, 200)
-    position = level.end() if level and "=" not in text[: level.end()] else 0
+    position = level.end() if level and not _HOLDS_PAIR.search(text, 0, level.start()) else 0
     words: tuple[str, ...] = ()
     inner: Scope | None = None  # The scope of a bracket that is about to open.
     while token := _TOKEN.search(text, position):
@@ -122,7 +131,7 @@ def _walk(text: str, scopes: list[Scope]) -> Iterator[Pair]:
         opens = text.startswith("(", position) or bool(sign and _OPENS.match(text, position))
         if _IS_SPLIT(name) and not _ENDED.match(text, position) and sign != "=":
             scope = scope._replace(split=name.lower())
-        elif (sign or opens) and _IS_SETTINGS(name):
+        elif (opens or sign == ":") and _IS_SETTINGS(name):
             scope = scope._replace(settings=True)
         if opens:
             inner = scope._replace(key=name.lower()) if sign else scope._replace(key=(inner or scope).key)

@@ -34,19 +34,20 @@ class Naming(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Printed:
-    """One value of a metric. Only the nearest values count, and among those a loose one counts last."""
+    """One value of a metric. Only the values with the least `distance` count."""
 
     name: str
     value: float
     loose: bool = False  # `name: number` or a JSON line, which ranks below `name=number`.
-    distance: int = 0  # How far it is from a plain statement of the metric: see `distance`.
+    distance: int = 0
 
     def __iter__(self):  # type: ignore[no-untyped-def]
         return iter((self.name, self.value, self.loose))
 
 
-def distance(place: Place, naming: Naming = Naming.EXACT) -> int:
-    return place * len(Naming) + naming
+def distance(place: Place, loose: bool = False, naming: Naming = Naming.EXACT) -> int:
+    """One number that orders readings by their place, then their form, then their label."""
+    return (2 * place + loose) * len(Naming) + naming
 
 
 def place_of(pair: Pair, line: Line) -> Place:
@@ -69,7 +70,7 @@ def spelling(name: str) -> str:
 
 def _qualified(pair: Pair) -> Naming:
     split = pair.scope.split
-    if not split:
+    if not split or pair.qualifier.endswith(" best"):
         return Naming.OTHER if pair.qualifier else Naming.EXACT
     if split.startswith("train"):
         return Naming.TRAINING
@@ -81,8 +82,7 @@ class _Source:
     """The lines that give a metric in one way."""
 
     place: Place
-    naming: Naming
-    loose: bool
+    distance: int
     qualifier: str
     quote: str
     says_training: bool
@@ -111,10 +111,11 @@ class Wanted:
             return None
         if place is Place.LINE and numeral.unsure:
             self.remark("unsure", f"was read as {numeral.value:g} from {quote()}, which may mean another.")
-        key = (place, naming, pair.loose, qualifier, numeral.percent)
+        far = distance(place, pair.loose, naming)
+        key = (far, qualifier, numeral.percent)
         if key not in self._sources and len(self._sources) < _MAX_SOURCES:
             training = naming is Naming.TRAINING and pair.names_its_split
-            self._sources[key] = _Source(place, naming, pair.loose, qualifier, quote(), training)
+            self._sources[key] = _Source(place, far, qualifier, quote(), training)
         if source := self._sources.get(key):
             if place is Place.LINE and source.line is line and source.value != numeral.value:
                 self.remark("twice", f"stands twice in {quote()}, and both values were counted.")
@@ -132,13 +133,13 @@ class Wanted:
 
     def _choice(self) -> str | None:
         sources = list(self._sources.values())
-        best, *others = sorted(sources, key=lambda source: (source.place, source.naming, source.loose))
+        best, *others = sorted(sources, key=lambda source: source.distance)
         if best.place is Place.SETTINGS:
             return f"was read from {best.quote}, which looks like the program's settings."
         for other in others:
-            if other.place is Place.SETTINGS:
-                continue
-            if (other.place, other.naming, other.loose) == (best.place, best.naming, best.loose):
+            if other.place is Place.SETTINGS or other.qualifier == f"{best.qualifier} best".strip():
+                continue  # The best so far adds nothing to the values themselves.
+            if other.distance == best.distance:
                 return f"was read both from lines like {best.quote} and from lines like {other.quote}."
             # One early line that outranks a whole series may be a setting, or a value before training.
             early = best is sources[0] and best.count == 1 < other.count and other.place is best.place
@@ -150,17 +151,20 @@ class Wanted:
 
     def _fit(self, pair: Pair) -> tuple[Naming, str] | None:
         """How near a pair's label is to this name, and the qualifier that the name leaves over."""
-        name, wanted = spelling(pair.name), self._spelling
+        name, wanted, scope = spelling(pair.name), self._spelling, pair.scope
         if name == wanted:
             respelled = Naming.EXACT if pair.name == self.name else Naming.RESPELLED
             return max(_qualified(pair), respelled), pair.qualifier
         if not wanted.endswith(f" {name}"):
             return None
-        for count in range(len(pair.words) + 1):
-            label = spelling(" ".join([*pair.words[len(pair.words) - count :], pair.name]))
-            if wanted in (f"{spelling(pair.scope.split)} {label}", f"{spelling(pair.scope.key)} {label}"):
-                return Naming.RESPELLED, ""
-            if wanted == label:
-                rest = pair._replace(words=pair.words[: len(pair.words) - count])
-                return max(_qualified(rest), Naming.RESPELLED), rest.qualifier
+        for cut in range(len(pair.words), -1, -1):
+            label, left = spelling(" ".join([*pair.words[cut:], pair.name])), scope
+            if wanted == f"{spelling(scope.split)} {label}":
+                left = scope._replace(split="")
+            elif wanted == f"{spelling(scope.key)} {label}":
+                left = scope._replace(key="")
+            elif wanted != label:
+                continue
+            rest = pair._replace(words=pair.words[:cut], scope=left)
+            return max(_qualified(rest), Naming.RESPELLED), rest.qualifier
         return None
