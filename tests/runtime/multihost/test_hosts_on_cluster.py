@@ -48,8 +48,7 @@ def test_keras_on_two_pods_saves_and_shrinks_on_eviction_and_grows_again(kuberne
     kubernetes.evict(first)
 
     assert job.result() == pytest.approx(host_tasks.unbroken_weights(), abs=1e-5)
-    # On a busy node, a host that cannot reach the store for 20 s may be counted lost later on.
-    assert events(job)[:2] == [("HostPreempted", 1, 0), ("HostJoined", 2, 0)]
+    assert events(job) == [("HostPreempted", 1, 0), ("HostJoined", 2, 0)]
     assert job.status().tasks[0].attempts == 1
 
 

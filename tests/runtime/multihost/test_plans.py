@@ -4,7 +4,7 @@ from tuneline.records import State
 from tuneline.runtime.multihost.plans import (
     MOST_QUICK_RESTARTS,
     SETTLE_SECONDS,
-    Beat,
+    Heartbeat,
     Plan,
     Report,
     Shape,
@@ -16,7 +16,9 @@ GLOO = "ValueError: UNKNOWN: Gloo all-reduce failed"
 
 def beat(host, failure=None, at=0, **fields):
     report = failure and Report(generation=1, time=at, state=State.FAILED, message=failure, exit_code=1)
-    return Beat(**{"runner": f"r{host}", "pid": 1, "coordinator": f"h{host}:1", "report": report} | fields)
+    return Heartbeat(
+        **{"runner": f"r{host}", "pid": 1, "coordinator": f"h{host}:1", "report": report} | fields
+    )
 
 
 def running(hosts, **fields):

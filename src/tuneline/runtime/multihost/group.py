@@ -6,7 +6,6 @@ reads one beat and one plan each turn, so the load on the store grows with the h
 
 import os
 import queue
-import socket
 import threading
 import time
 import uuid
@@ -18,11 +17,11 @@ from typing import Self
 import psutil
 
 from tuneline.records import Events
-from tuneline.runtime.multihost.plans import Beat, Plan, Report, Shape, View
+from tuneline.runtime.multihost.liveness import Answerer, Liveness, listen
+from tuneline.runtime.multihost.plans import Heartbeat, Plan, Report, Shape, View
 from tuneline.runtime.multihost.step_file import read_progress
 from tuneline.store import Store
 
-SILENCE_SECONDS = 20.0
 _BEAT_SECONDS = 2.0  # Cloud Storage takes about one write a second to an object.
 
 
@@ -46,10 +45,13 @@ class Group:
         self._address, self._progress, self._one_machine = address, progress, one_machine
         self.pause = 0.1 if store.folder else 0.4
         self.notices: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self.beat = Beat(runner=uuid.uuid4().hex, pid=os.getpid(), coordinator=_free_port(address))
+        runner = uuid.uuid4().hex
+        self._answerer, self._liveness = Answerer(address, runner), Liveness(shape.hosts)
+        self.beat = Heartbeat(
+            runner=runner, pid=os.getpid(), coordinator=_free_port(address), endpoint=self._answerer.endpoint
+        )
         self._plan = Plan(began=time.time())
         self._written, self._written_at = self.beat.model_copy(), -_BEAT_SECONDS
-        self._silence: dict[int, tuple[str, int, float]] = {}
         self._turn_at, self._elapsed = time.monotonic(), 0.0
         self._error: Exception | None = None
         self._done = threading.Event()
@@ -67,6 +69,8 @@ class Group:
             self.beat.leaving = self.beat.gone = True
             self._turn()  # With every host leaving, no one else would record why.
         self._readers.shutdown()
+        self._liveness.close()
+        self._answerer.close()
 
     @property
     def plan(self) -> Plan:
@@ -103,9 +107,8 @@ class Group:
         if due or beat != self._written:
             beat.tick += 1
             self._written, self._written_at = beat.model_copy(), time.monotonic()
-            step, saved = read_progress(
-                self._progress
-            )  # After the copy, so it is final if that has a report.
+            # After the copy, so it is final if that has a report.
+            step, saved = read_progress(self._progress)
             whole = self._written.model_copy(update={"step": step, "saved_step": saved})
             whole.write(self._store, self._beat_key(self.host))
 
@@ -124,17 +127,13 @@ class Group:
                 self.notices.put(news[-1].message)
             self._plan = plan
 
-    def _alive(self, host: int, beat: Beat | None) -> bool:
-        """Silence is timed on this host's clock alone."""
+    def _alive(self, host: int, beat: Heartbeat | None) -> bool:
         if beat is None or beat.gone or (self._one_machine and not is_running(beat.pid)):
             return False
-        runner, tick, silence = self._silence.get(host, ("", 0, 0.0))
-        silence = silence + self._elapsed if (runner, tick) == (beat.runner, beat.tick) else 0.0
-        self._silence[host] = beat.runner, beat.tick, silence
-        return silence < SILENCE_SECONDS
+        return self._liveness.alive(host, beat, self._elapsed)
 
-    def _read_beat(self, host: int) -> Beat | None:
-        return Beat.read(self._store, self._beat_key(host))
+    def _read_beat(self, host: int) -> Heartbeat | None:
+        return Heartbeat.read(self._store, self._beat_key(host))
 
     # In one folder: a host's own beat then refreshes its NFS client's view of the others.
     def _beat_key(self, host: int) -> str:
@@ -151,6 +150,5 @@ def is_running(pid: int) -> bool:
 
 
 def _free_port(address: str) -> str:
-    six = ":" in address
-    with socket.create_server((address, 0), family=socket.AF_INET6 if six else socket.AF_INET) as probe:
-        return f"{f'[{address}]' if six else address}:{probe.getsockname()[1]}"
+    with listen(address) as probe:
+        return f"{f'[{address}]' if ':' in address else address}:{probe.getsockname()[1]}"

@@ -1,7 +1,7 @@
 """What the hosts of one attempt do next, as a pure function of what they last said.
 
-Each host keeps one `Beat` in the store. The leader turns beats into numbered `Plan`s, which cycle through
-wait, run and stop, and end in finish. One turn of that cycle is a generation: a fresh child on each member.
+Each host keeps one `Heartbeat` in the store. The leader turns them into numbered `Plan`s, which cycle
+through wait, run and stop, and end in finish. One turn of it is a generation: a fresh child on each member.
 """
 
 import re
@@ -46,10 +46,11 @@ class Report(Model):
         return self.exit_code == 128 + signal.SIGABRT or bool(_PEER_ERROR.search(self.message))
 
 
-class Beat(Record):
+class Heartbeat(Record):
     runner: str  # New whenever the host's runner starts.
     pid: int
     coordinator: str  # An address and a free port, in case this host comes first.
+    endpoint: tuple[str, int] | None = None  # Where its runner answers, should the heartbeat stop.
     tick: int = 0
     ready: int = -1  # The plan during which it was last seen idle.
     leaving: bool = False
@@ -92,7 +93,7 @@ class View:
 
     shape: Shape
     plan: Plan
-    beats: Mapping[int, Beat]
+    beats: Mapping[int, Heartbeat]
     alive: set[int]
     now: float
 
@@ -118,7 +119,7 @@ class View:
         return self.plan.members.keys() - self._present
 
     @property
-    def _spoken(self) -> dict[int, Beat]:
+    def _spoken(self) -> dict[int, Heartbeat]:
         return {host: beat for host, beat in self.beats.items() if beat.runner == self.plan.members.get(host)}
 
     @property
