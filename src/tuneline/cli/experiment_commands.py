@@ -32,6 +32,8 @@ def render_command(source: str, assignments: Sequence[str], values_file: str | N
     from tuneline.tuning.experiment.load import render_all
 
     experiments = render_all(source, template_values(assignments, values_file))
+    for warning in origin.warnings if (origin := experiments[0].origin) else ():
+        click.echo(f"warning: {warning}", err=True)
     if not as_json:
         click.echo("---\n".join(each.to_yaml() for each in experiments).encode(), nl=False)
     elif len(experiments) == 1:

@@ -124,6 +124,12 @@ def test_json_means_what_it_does_to_a_json_parser(value, escaped, colon):
     assert read_documents(text, "")[0].value == {"v": value}
 
 
+def test_json_may_have_comments_and_last_commas():
+    text = '// "a\n{"v": [ // one\n"//x,]", /* two\n*/ 1 // three\n,],\n"w": "\\ud83d\\ude80"}'
+    (document,) = read_documents(text, "")
+    assert document.value == {"v": ["//x,]", "1"], "w": "🚀"} and document.origin.line(("w",)) == 6
+
+
 def test_a_fault_in_json_is_found_on_its_line():
     text = json.dumps(render(SAMPLE).manifest, indent=1).replace("NOTE", r"\ud83d\ude80\n")
     (finding,) = lint_source(text.replace("random", "randm"))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import cli_json
+from helpers import cli, cli_json
 
 from tuneline import Float, InputError, Int
 from tuneline.tuning.experiment.load import as_experiment, lint_source, render
@@ -17,7 +17,7 @@ def values(text):
 @pytest.mark.parametrize("key", ["command", "parameters", "metric", "direction"])
 @pytest.mark.parametrize("blank", ["", "~", '""', '" "', "[]"])
 def test_an_essential_left_empty_is_refused(key, blank):
-    with pytest.raises(InputError, match=f"{key} is empty"):
+    with pytest.raises(InputError, match=rf"^random.yaml.j2:\d: cannot render: {key} is empty"):
         render("random", values(f"{key}: {blank}"))
 
 
@@ -58,6 +58,36 @@ def test_the_toy_trainer_does_not_pass_for_the_users(text, severity, message):
 def test_a_range_means_the_same_in_quotes(written, dimension):
     given = values(f"command: train\nparameters:\n  units: {written}")
     assert as_experiment(render("random", given)).space == {"units": dimension}
+
+
+@pytest.mark.parametrize(
+    ("written", "guess"),
+    [
+        ("min: 32.0, max: 256.0", "double"),
+        ("min: 1e2, max: 1e4, step: 100", "double"),
+        ("min: 0, max: 1", "int"),
+        ("min: 0.0, max: 1.0", None),
+        ("min: 1, max: 10.0", None),
+        ("min: 1.0, max: 3.0, step: 0.5", None),
+        ("min: 32.0, max: 256.0, type: int", None),
+    ],
+)
+def test_a_type_that_had_to_be_guessed_gets_a_warning(written, guess, caplog):
+    given = values(f"command: train\nparameters:\n  x: {{{written}}}")
+    as_experiment(render("random", given))
+    assert [f"is taken as {guess}." in each for each in caplog.messages] == ([True] if guess else [])
+    assert len(lint_source("random", given)) == len(caplog.messages)
+
+
+def test_render_shows_a_templates_warning_and_says_when_a_values_file_is_empty():
+    Path("values.yaml").touch()
+    done = cli("render", "random", "--values", "values.yaml", "--set", "parameters={lr: {min: 0, max: 1}}")
+    assert "values.yaml holds no values" in done.stderr and "lr, from 0 to 1, is taken as int" in done.stderr
+
+
+def test_a_key_that_slipped_out_of_its_parameter_is_refused():
+    with pytest.raises(InputError, match="the variable 'log' is unused"):
+        render("random", log=True)
 
 
 def test_an_unclear_log_is_refused():

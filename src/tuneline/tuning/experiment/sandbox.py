@@ -10,6 +10,7 @@ import secrets
 import shlex
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -27,7 +28,7 @@ from tuneline.tuning.experiment.yaml_reader import Bare, Document, read_document
 
 MAX_STEPS = 100_000
 # These are functions only where they are called, so that `namespace` can also be a variable.
-_FUNCTIONS = ("cycler", "dict", "fail", "joiner", "namespace", "range")
+_FUNCTIONS = ("cycler", "dict", "fail", "joiner", "namespace", "range", "warn")
 _LINE_MARK = re.compile("\0([0-9]+)\0")
 _WHOLE = re.compile(r" *[-+]?[0-9][0-9_]* *")
 _TOO_LARGE = "it makes more than 1 MiB. Check its loops and repetitions"
@@ -69,7 +70,10 @@ def render_template(
         mark = _LINE_MARK.search(each)
         source_lines.append(int(mark[1]) if mark else source_lines[-1])
     rendered = _LINE_MARK.sub("", "\n".join(lines))
-    return read_documents(rendered, file, sandbox.fill, lambda line: source_lines[min(line, len(lines))])
+    documents = read_documents(rendered, file, sandbox.fill, lambda line: source_lines[min(line, len(lines))])
+    return [
+        Document(each.value, replace(each.origin, warnings=tuple(sandbox.warnings))) for each in documents
+    ]
 
 
 class _Fragment(str):
@@ -92,7 +96,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self, include: Callable[[str], str | None]) -> None:
         super().__init__(
-            loader=jinja2.FunctionLoader(include),
+            loader=jinja2.FunctionLoader(lambda name: _named(include(name), name)),
             undefined=jinja2.StrictUndefined,
             finalize=self._token,
             keep_trailing_newline=True,
@@ -100,11 +104,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.variables: set[str] = set()
         self.first_use: dict[str, int] = {}
         self.missing: dict[str, int | None] = {}
+        self.warnings: list[str] = []
         self._values: list[Any] = []
         self._prefix = f"v{secrets.token_hex(4)}x"
         self._tokens = re.compile(f"{self._prefix}([0-9]+)x")
         self._steps = self._printed = 0
-        functions = self.globals | {"fail": _fail}
+        functions = self.globals | {"fail": _fail, "warn": self._warn}
         self.globals = {f"_call_{name}": functions[name] for name in _FUNCTIONS}
         self.filters.update(
             _counted=self._counted,
@@ -169,6 +174,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         joined = _Joined(_bounded(str(d).join(map(str, parts))))
         joined.parts, joined.separator = parts, d
         return joined if d in (",", ", ") else str(joined)
+
+    def _warn(self, message: str) -> _Fragment:
+        self.warnings.append(str(message))
+        return _Fragment()
 
     def _step(self) -> None:
         self._steps += 1
@@ -247,6 +256,11 @@ def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
 def _indent(value: Any, *args: Any, **kwargs: Any) -> Any:
     # A value goes in after parsing, so only a macro's YAML needs indenting.
     return _Fragment(filters.do_indent(value, *args, **kwargs)) if isinstance(value, _Fragment) else value
+
+
+def _named(text: str | None, name: str) -> tuple[str, str, None] | None:
+    """Under its own name, an included template's lines are not taken for its includer's."""
+    return None if text is None else (text, name, None)
 
 
 def _fail(message: str) -> None:

@@ -1,6 +1,7 @@
 """The values that a template is rendered with. Whatever was typed is printed as it was typed."""
 
 import json
+import logging
 import math
 import os
 import re
@@ -74,6 +75,8 @@ def load_values(
     values = {} if file is None else parse_values(read_text(file), os.fspath(file))
     if not isinstance(values, dict):
         raise InputError(f"{file} must map names to values, one a line, such as: image: trainer:1.4")
+    if file is not None and not values:
+        logging.getLogger("tuneline").warning("%s holds no values. Check that it was saved.", file)
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():

@@ -1,17 +1,17 @@
 """Reading YAML into plain values that remember their line and, if unquoted, their spelling."""
 
 import contextlib
-import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
 
 from tuneline.errors import InputError
 from tuneline.text import NUMBER
+from tuneline.tuning.experiment.json_text import json_as_yaml
 
 MAX_DEPTH = 60
 MAX_VALUES = 100_000
@@ -27,7 +27,6 @@ BOOLEANS = {
 }
 # In the indentation, or after a key: YAML would take it for part of a word.
 _FALSE_SPACE = re.compile(r"^ *(- +)?([\w./-]+:|-)?[\xa0\u2007\u202f\u3000]", re.MULTILINE)
-_JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(?:(\s*)(:))?')
 
 Path = tuple[str | int, ...]
 
@@ -50,10 +49,11 @@ class Bare(str):
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a document came from."""
+    """Where a document came from. `warnings` are those of the template that made it."""
 
     file: str | None = None
     lines: dict[Path, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def line(self, path: Path) -> int | None:
         """The line of a value or, if it is absent, of the nearest one around it."""
@@ -62,7 +62,9 @@ class Origin:
 
     def below(self, *prefix: str | int) -> "Origin":
         size = len(prefix)
-        return Origin(self.file, {path[size:]: n for path, n in self.lines.items() if path[:size] == prefix})
+        return replace(
+            self, lines={path[size:]: n for path, n in self.lines.items() if path[:size] == prefix}
+        )
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def read_documents(
     source_line: Callable[[int], int] = lambda line: line,
 ) -> list[Document]:
     """The documents that are not empty. A template passes `fill` and `source_line` to undo its own work."""
-    text = _json_as_yaml(text)
+    text = json_as_yaml(text)
     if found := _FALSE_SPACE.search(text):
         line = source_line(text.count("\n", 0, found.end()) + 1)
         raise InputError(
@@ -115,23 +117,6 @@ def read_documents(
         line = source_line(text.count("\n", 0, found.start() if found else 0) + 1)
         problem = f"{file}:{line}: YAML cannot hold the control character in this line. Remove it."
     raise InputError(problem)
-
-
-def _json_as_yaml(text: str) -> str:
-    """Respell JSON line for line, and leave other text alone.
-
-    YAML parsers refuse some JSON, such as an emoji's pair of escapes, and fold its unusual line breaks.
-    """
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-    def respell(string: re.Match[str]) -> str:
-        escaped = json.loads(string[1]).encode("unicode_escape").decode().replace('"', r"\"")
-        return f'"{escaped}"{string[3] or ""}{string[2] or ""}'
-
-    return _JSON_STRING.sub(respell, text.replace("\t", " "))
 
 
 class _Reader:

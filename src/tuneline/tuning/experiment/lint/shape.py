@@ -21,6 +21,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 def normalise(document: Document) -> Report:
     """Start a report, whose manifest is the document with its values in the form that Katib takes."""
     report = Report(document.origin)
+    for warning in document.origin.warnings:
+        report.warn((), warning)
     value = document.value
     if not isinstance(value, dict):
         report.error((), f"this is {shown(value)}, not an Experiment. Start from: tuneline render random")
