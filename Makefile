@@ -13,7 +13,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 # Tasks start many interpreters, and without bytecode each would compile tuneline again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo dev test lint test-cluster test-live test-faults bench
+.PHONY: help demo dev test lint test-cluster test-pods test-katib test-live test-faults bench
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -33,10 +33,18 @@ lint: dev ## Check style, types and the direction of imports.
 	$(RUN) lint-imports
 
 test-cluster: dev ## Run the tests on the cluster that TUNELINE_TEST_CONTEXT names.
-	$(PYTEST) -m "cluster and not live and not faults" -n 3 --dist worksteal $(PYTEST_ARGS)
+	$(MAKE) -j2 test-pods test-katib
+
+test-pods: dev ## Run only those of them that need no Katib double.
+	$(PYTEST) -m "cluster and not katib and not live and not faults" -n 3 --dist worksteal $(PYTEST_ARGS)
+
+# They mostly wait, so many run at once. Each process loads only these files.
+test-katib: dev ## Run only those of them that need the Katib double.
+	$(PYTEST) -m "cluster and katib" -n 8 --dist worksteal $(PYTEST_ARGS) \
+	  tests/behaviour/test_searches.py tests/tuning/engines/katib/test_scenarios.py
 
 test-live: dev ## Run the tests that need real Katib and Kubeflow Pipelines.
-	$(PYTEST) -m live $(PYTEST_ARGS)
+	$(PYTEST) -m live -n 4 --dist loadgroup $(PYTEST_ARGS)
 
 test-faults: dev ## Interrupt real work TUNELINE_TEST_FAULTS times.
 	$(PYTEST) -m faults $(PYTEST_ARGS)

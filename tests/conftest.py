@@ -10,7 +10,7 @@ EXAMPLES = int(os.environ.get("TUNELINE_TEST_EXAMPLES", 100))  # Raise it for a 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=EXAMPLES)
 settings.load_profile("seeded")
 
-pytest_plugins = ["cluster_fixtures"]
+pytest_plugins = ["cluster_fixtures", "katib_fixtures"]
 
 # Started in the background, pytest ignores SIGINT, and so would the clients that tests send Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

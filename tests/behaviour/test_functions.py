@@ -103,11 +103,3 @@ def test_a_wait_that_times_out_leaves_the_work_and_cancel_ends_all_of_it(backend
     assert (status.state, [task.state for task in status.tasks]) == ("CANCELLED", ["CANCELLED", "SKIPPED"])
     gone(batch.id)
     assert cli_json("wait", batch.id, code=1)["state"] == "CANCELLED"
-
-
-def test_tuning_a_function_gives_typed_values_and_the_winners_outputs(backend):
-    space = {"x": tuneline.Choice([0.3, 2.0]), "kind": tuneline.Choice([{"a": "$(x) 'y'"}])}
-    result = tuneline.tune(tasks.bowl, space, fixed={"units": 2}, minimize="loss", algorithm="grid")
-    assert result.params == {"x": 0.3, "kind": {"a": "$(x) 'y'"}}
-    assert (result.objective.name, result.objective.value) == ("loss", 2.0)
-    assert (result.download() / "params.txt").read_text() == repr((0.3, 2, {"a": "$(x) 'y'"}))

@@ -30,7 +30,7 @@ from tuneline.models import ModelRegistry
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 
-pytestmark = [pytest.mark.live, pytest.mark.timeout(2400)]
+pytestmark = [pytest.mark.live, pytest.mark.timeout(2400), pytest.mark.xdist_group("kfp")]  # One at a time.
 
 EXPERIMENTS, TRIALS = (Resource("kubeflow.org/v1beta1", kind) for kind in ("Experiment", "Trial"))
 ECHO, RESTING = "small_pipelines.py:echo", "small_pipelines.py:resting"

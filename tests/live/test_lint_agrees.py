@@ -12,7 +12,7 @@ from tuneline.tuning.experiment.export import generate
 from tuneline.tuning.experiment.load import as_experiment, render
 from tuneline.tuning.experiment.sources import shipped
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.xdist_group("lint")]  # They share a namespace.
 
 
 @pytest.fixture(scope="module")

@@ -1,32 +1,26 @@
-"""A namespace in which Katib, real or doubled, runs many scenarios side by side."""
+"""A namespace in which Katib, real or doubled, runs a test's Experiments."""
 
 import json
 import os
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from api_proxy import api_proxy
 from cluster_fixtures import open_sandbox, token_for, write_kubeconfig
 from helpers import TUNELINE, eventually
+from katib_double import EXPERIMENTS, LABEL, TRIAL_LABEL, TRIALS
 
 import tuneline
 from tuneline.cluster.rbac import rbac_manifests
-from tuneline.cluster.resources import NAMESPACES, PODS, Resource, name_of
+from tuneline.cluster.resources import PODS, Resource, name_of
 from tuneline.jobs.kubernetes.pod_outcomes import has_ended
-from tuneline.tuning.engines.katib.objects import (
-    EXPERIMENT_LABEL,
-    EXPERIMENTS,
-    INJECTION_LABEL,
-    TRIAL_LABEL,
-    TRIALS,
-)
 
-pytest.register_assert_rewrite("katib_scenarios")
-
+INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
 SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
+DASHBOARD = "https://kubeflow.example.com/"
 LIMIT = 420  # Only turns a hang into a failure.
 
 
@@ -60,6 +54,14 @@ def experiment(name, script, values=("1", "2"), *, pod=None, **spec):
     }
 
 
+def container_of(manifest):
+    return manifest["spec"]["trialTemplate"]["trialSpec"]["spec"]["template"]["spec"]["containers"][0]
+
+
+def states(trials):
+    return {trial.params["x"]: trial.state for trial in trials}
+
+
 def algorithm(name, **settings):
     listed = [{"name": key, "value": str(value)} for key, value in settings.items()]
     return {"algorithmName": name, "algorithmSettings": listed}
@@ -72,15 +74,13 @@ class _Seen(Exception):
 class Bench:
     """tuneline has the printed Role. As `bare` it may not watch or read pods; as `boss` it may do all."""
 
-    def __init__(self, folder, live):
-        self.folder, self.live = folder, live
+    def __init__(self, folder):
+        self._clients = []
         # Katib's own containers do not meet the restricted standard.
         labels = {INJECTION_LABEL: "enabled", "pod-security.kubernetes.io/enforce": "baseline"}
         self.sandbox = open_sandbox(folder, labels)
         self.admin, self.namespace = self.sandbox.admin, self.sandbox.namespace
-        given = self.sandbox.settings.model_dump(exclude_defaults=True)
-        self.settings = given | {"engine": "katib", "dashboard": "https://kubeflow.example.com/"}
-        self.controller = tuneline.KatibController(**self.settings)
+        self.env = self.sandbox.env | {"TUNELINE_ENGINE": "katib", "TUNELINE_DASHBOARD": DASHBOARD}
 
         account, role, binding = rbac_manifests(self.namespace, "bare")
         verbs = ["create", "get", "list", "delete"]
@@ -97,6 +97,19 @@ class Bench:
             config["contexts"].append({"name": name, "context": {"cluster": "test", "user": name}})
         self.sandbox.kubeconfig.write_text(json.dumps(config))
 
+    @property
+    def controller(self):
+        return tuneline.KatibController()
+
+    def empty(self):
+        """Remove what a test left running, so that it takes no CPU from the next."""
+        while self._clients:
+            with self._clients.pop() as client:
+                client.kill()
+        for each in self.admin.list(EXPERIMENTS):
+            self.admin.delete(EXPERIMENTS, name_of(each))
+        self.sandbox.empty()
+
     def grant(self, account, namespace, cluster_role):
         """Give one of the bench's accounts a ClusterRole in a namespace, or else the printed Role."""
         _, role, binding = rbac_manifests(namespace, account)
@@ -110,19 +123,19 @@ class Bench:
     @contextmanager
     def proxied(self):
         """A proxy that breaks requests on demand, and the variables that send the command line through it."""
-        config = self.folder / "proxied-kubeconfig"
+        config = Path("proxied-kubeconfig").resolve()
         with api_proxy(self.admin.connection) as proxy:
             write_kubeconfig(config, self.admin, token_for(self.admin, "tuneline"), proxy.url)
             yield proxy, {"KUBECONFIG": str(config)}
 
     def spawn(self, *args, **env):
         """The command line, in the background."""
-        env = self.sandbox.env | {"TUNELINE_ENGINE": "katib"} | env
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*TUNELINE, *map(str, args)], env=os.environ | env, cwd=self.folder, **pipes)
+        self._clients.append(subprocess.Popen([*TUNELINE, *map(str, args)], env=os.environ | env, **pipes))
+        return self._clients[-1]
 
     def file(self, manifest):
-        path = self.folder / f"{name_of(manifest)}.yaml"
+        path = Path(f"{name_of(manifest)}.yaml")
         path.write_text(json.dumps(manifest))
         return path
 
@@ -151,33 +164,15 @@ class Bench:
         return self.admin.get(EXPERIMENTS, name)
 
     def trials(self, name):
-        return self.admin.list(TRIALS, {EXPERIMENT_LABEL: name})
+        return self.admin.list(TRIALS, {LABEL: name})
 
     def running(self, name):
-        pods = self.admin.list(PODS, f"{EXPERIMENT_LABEL}={name},{TRIAL_LABEL}")
+        pods = self.admin.list(PODS, f"{LABEL}={name},{TRIAL_LABEL}")
         return [pod for pod in pods if not has_ended(pod)]
 
     def pods(self, name):
         """Those of its trials and of its suggestion service."""
-        return self.admin.list(PODS, {EXPERIMENT_LABEL: name})
+        return self.admin.list(PODS, {LABEL: name})
 
     def soon(self, probe):
         return eventually(lambda: probe() or time.sleep(0.4), LIMIT)
-
-
-@contextmanager
-def open_bench(folder, live):
-    bench = Bench(folder, live)
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("KUBECONFIG", str(bench.sandbox.kubeconfig))
-            patch.chdir(folder)
-            yield bench
-    finally:
-        bench.admin.delete(NAMESPACES, bench.namespace)
-
-
-def side_by_side(scenarios, bench, at_once):
-    """Run the scenarios, and return a finished future for each."""
-    with ThreadPoolExecutor(at_once) as pool:
-        return {scenario: pool.submit(scenario, bench) for scenario in scenarios}

@@ -1,6 +1,6 @@
 """A small stand-in for Katib's controller, faults included. Its Jobs, pods and API server are real.
 
-`test_katib_recordings.py` holds its statuses against those of real Katib.
+`test_recordings.py` holds its statuses against those of real Katib.
 """
 
 import itertools
@@ -8,15 +8,15 @@ import json
 import re
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from functools import partial
 
 from tuneline.cluster.resources import JOBS, PODS, Resource, condition, name_of
 
 API = "kubeflow.org/v1beta1"
 EXPERIMENTS, SUGGESTIONS, TRIALS = (Resource(API, kind) for kind in ("Experiment", "Suggestion", "Trial"))
 LABEL = "katib.kubeflow.org/experiment"
+TRIAL_LABEL = "katib.kubeflow.org/trial"
+DOUBLED = "double/definition"  # A label that tells the double's kinds from real Katib's.
 SIDECAR = "metrics-logger-and-collector"
 NO_NODE = "double/suggestion-has-no-node"  # An annotation that keeps the suggestion service's pod pending.
 PRINTED = "I0101 00:00:00.000000       7 main.go:143] "
@@ -55,7 +55,7 @@ def definition(resource):
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "metadata": {"name": f"{resource.plural}.{resource.group}", "labels": {DOUBLED: "true"}},
         "spec": {
             "group": resource.group,
             "scope": "Namespaced",
@@ -204,11 +204,11 @@ class KatibDouble(threading.Thread):
         self.join()
 
     def run(self):
-        with ThreadPoolExecutor(16) as pool:
-            while not self._stopped.wait(0.5):
-                experiments, trials = self.cluster.list(EXPERIMENTS), self.cluster.list(TRIALS)
-                jobs = {name_of(job): job for job in self.cluster.list(JOBS)}
-                list(pool.map(partial(self._reconcile, trials=trials, jobs=jobs), experiments))
+        while not self._stopped.wait(0.5):
+            experiments, trials = self.cluster.list(EXPERIMENTS), self.cluster.list(TRIALS)
+            jobs = {name_of(job): job for job in self.cluster.list(JOBS)}
+            for experiment in experiments:
+                self._reconcile(experiment, trials, jobs)
 
     def _reconcile(self, experiment, trials, jobs):
         uid, spec = experiment["metadata"]["uid"], experiment["spec"]
@@ -323,7 +323,7 @@ class KatibDouble(threading.Thread):
         job = json.loads(json.dumps(trial["spec"]["runSpec"])) | {"metadata": owned_by(trial, name_of(trial))}
         del job["metadata"]["labels"]
         labels = job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})
-        labels |= trial["metadata"]["labels"] | {"katib.kubeflow.org/trial": name_of(trial)}
+        labels |= trial["metadata"]["labels"] | {TRIAL_LABEL: name_of(trial)}
         pod, primary = job["spec"]["template"]["spec"], spec["trialTemplate"]["primaryContainerName"]
         container = next(each for each in pod["containers"] if each["name"] == primary)
         source = spec.get("metricsCollectorSpec", {}).get("source")

@@ -88,12 +88,6 @@ def test_no_usable_trial_is_a_failure_that_shows_the_log():
     assert "2 x NoMetric" in output and "did print: val_los" in output and "| val_los=1" in output
 
 
-def test_the_failure_budget_ends_the_search():
-    with pytest.raises(tuneline.ExperimentFailed) as raised:
-        run(experiment("exit <x>", [listed("x", "1", "2", "3")], maxFailedTrialCount=2))
-    assert (raised.value.reason, len(raised.value.result.trials)) == ("TooManyFailures", 2)
-
-
 def test_the_goal_stops_the_other_trials():
     objective = {"type": "minimize", "objectiveMetricName": "loss", "goal": 0.5}
     manifest = experiment(

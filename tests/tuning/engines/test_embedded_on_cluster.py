@@ -1,6 +1,5 @@
 """The embedded engine on a cluster that has no Katib."""
 
-import pod_tasks
 import pytest
 from helpers import eventually
 
@@ -38,33 +37,6 @@ def experiment(image, script, values, **spec):
             **spec,
         },
     }
-
-
-def test_it_tunes_a_function():
-    result = tuneline.tune(
-        pod_tasks.bowl,
-        {"x": tuneline.Int(1, 3)},
-        minimize="loss",
-        algorithm="grid",
-        max_trials=3,
-        max_concurrent=3,
-    )
-
-    assert (result.params, result.objective.value) == ({"x": 2}, 0)
-
-
-def test_hand_written_trials_run_their_own_pods(bare_image):
-    script = "echo trying $(X); case $X in 3) echo broken; exit 7;; esac; echo loss=0.$X"
-    source = experiment(bare_image, script, ["1", "2", "3"])
-
-    handle = tuneline.KatibController().submit(source)
-    result = handle.wait()
-
-    trials = {trial.params["x"]: trial for trial in result.trials}
-    assert (result.params, result.objective.value) == ({"x": 1}, 0.1)
-    assert handle.logs(trials[2].name) == "trying 2\nloss=0.2\n"
-    assert (trials[3].state, trials[3].exit_code) == (State.FAILED, 7)
-    assert trials[3].message == "It exited with code 7: broken"
 
 
 def test_a_hand_written_trial_is_held_to_its_task_timeout(bare_image):

@@ -1,4 +1,4 @@
-"""Functions that run as Katib's trials."""
+"""Functions that run as trials, on either engine."""
 
 import json
 import os
