@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tuneline import lazy
-
-__version__ = "0.1.0"
+from tuneline.version import __version__ as __version__
 
 __all__ = [
     "BatchError",

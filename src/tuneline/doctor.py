@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tuneline import __version__
 from tuneline.accelerators import hourly_rate, parse_accelerator
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import missing_rights
@@ -19,9 +18,10 @@ from tuneline.errors import SetupError, TunelineError
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
 from tuneline.jobs.kubernetes.manifests import probe_jobs
 from tuneline.jobs.kubernetes.states import States
-from tuneline.records import Run, State
+from tuneline.records import PodTemplate, Run, State
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
+from tuneline.version import __version__
 
 __all__ = ["Check", "examine"]
 
@@ -42,7 +42,13 @@ class _Warning(Exception):
 def examine(*, timeout: Duration = 300, **given: Any) -> Iterator[Check]:
     """Yield each check as it is made, skipping those that depend on a failed one. It leaves nothing."""
     settings, limit = load_settings(**given), seconds(timeout, "timeout")
-    run = Run(id=f"doctor-{secrets.token_hex(4)}", kind="job", created=time.time(), settings=settings)
+    run = Run(
+        id=f"doctor-{secrets.token_hex(4)}",
+        kind="job",
+        created=time.time(),
+        settings=settings,
+        work=PodTemplate(),
+    )
     cluster, key = Cluster(settings), f"doctor/{run.id}/question"
     steps: dict[str, tuple[Callable[[], str], tuple[str, ...]]] = {
         "profile": (lambda: _profile(settings), ()),

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import tuneline
 from tuneline.checkpoints import Checkpoints, positive
 from tuneline.durations import Duration
 from tuneline.errors import SetupError, import_extra
+from tuneline.runtime.reporting import report
 
 __all__ = ["Checkpoint", "ReportMetrics"]
 
@@ -26,7 +26,7 @@ class ReportMetrics(keras.callbacks.Callback):  # type: ignore[misc]
     """Calls `tuneline.report` with each epoch's metrics, leaving out those that are not one number."""
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        tuneline.report(**{name: value for name, value in (logs or {}).items() if _is_number(value)})
+        report(**{name: value for name, value in (logs or {}).items() if _is_number(value)})
 
 
 class Checkpoint(keras.callbacks.Callback):  # type: ignore[misc]

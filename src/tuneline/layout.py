@@ -1,8 +1,12 @@
 """Where a run's records are in the store. `docs/store.md` describes the layout."""
 
+from typing import TypeVar
+
 from tuneline.errors import NotFound
-from tuneline.records import Assignment, Attempt, Run, RunStatus
+from tuneline.records import Assignment, Attempt, Interim, Measurements, Run, RunStatus
 from tuneline.store import Store, safe_name
+
+R = TypeVar("R", bound=Run)
 
 
 class RunFolder:
@@ -21,6 +25,7 @@ class RunFolder:
         self.function_key = f"{self.prefix}/function.pkl"
         self.units_prefix = f"{self.prefix}/units"
         self.reopenings_prefix = f"{self.prefix}/reopenings"
+        self.retired_prefix = f"{self.prefix}/retired"
         self.cache_prefix = f"{self.prefix}/cache"
 
     def assignment_key(self, unit: str, number: int) -> str:
@@ -33,14 +38,23 @@ class RunFolder:
         return f"{self.task_prefix(task)}/checkpoint"
 
     def attempt_prefix(self, task: str, attempt: int) -> str:
-        """Below it: `log/`, `outputs/`, `value.pkl`, `error.pkl`, `events.json` and, last, `result.json`."""
+        """Below it: `log/`, `outputs/`, `value.pkl`, `error.pkl` and the keys below."""
         return f"{self.task_prefix(task)}/{attempt}"
 
     def result_key(self, task: str, attempt: int) -> str:
         return f"{self.attempt_prefix(task, attempt)}/result.json"
 
+    def interim_key(self, task: str, attempt: int) -> str:
+        return f"{self.attempt_prefix(task, attempt)}/interim.json"
+
+    def answer_key(self, task: str, attempt: int, step: float) -> str:
+        return f"{self.attempt_prefix(task, attempt)}/answers/{step}.json"
+
     def run(self) -> Run:
-        if run := Run.read(self.store, self.run_key):
+        return self.run_as(Run)
+
+    def run_as(self, kind: type[R]) -> R:
+        if run := kind.read(self.store, self.run_key):
             return run
         raise NotFound(f"No run {self.id!r} is in {self.store.url}. See what is there with: tuneline list")
 
@@ -58,3 +72,15 @@ class RunFolder:
 
     def attempt(self, task: str, attempt: int) -> Attempt | None:
         return Attempt.read(self.store, self.result_key(task, attempt))
+
+    def interim(self, task: str, attempt: int) -> Interim | None:
+        return Interim.read(self.store, self.interim_key(task, attempt))
+
+    def measurements(self, task: str, attempts: int) -> Measurements:
+        """The latest that a task has shown, whether it is running, paused or finished."""
+        for number in range(attempts, 0, -1):
+            # The result is asked for twice, since committing it removes the interim record.
+            found = self.attempt(task, number) or self.interim(task, number) or self.attempt(task, number)
+            if found and (found.metrics or number == 1):
+                return found
+        return Measurements()

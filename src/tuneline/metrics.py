@@ -1,77 +1,105 @@
-"""Reads `name=value` metrics from a stream of bytes, in bounded memory."""
+"""A task's metrics, gathered from what it returns, reports and prints, in bounded memory."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
-from tuneline.printed import LogScanner, Printed
-from tuneline.records import Collector, Objective, Series, StopRule
+from tuneline.printed import Printed
+from tuneline.records import Rank, Series
 
-MAX_NAMES = 100
+MAX_NAMES = 100  # Of each rank, so that a printed configuration cannot crowd out what is reported.
 _MAX_POINTS = 512
-_EXACT_STEPS = 100  # Early stopping averages the first reports, so thinning spares them.
+_EXACT_POINTS = 100  # Early stopping looks at the first reports, so thinning spares them.
 
 
-class MetricReader:
-    """Feed it a log; `series` sums up each metric, and `should_stop` applies an early-stopping rule."""
+class Metrics:
+    """Each metric's `series`, going on from those of an earlier attempt."""
 
-    def __init__(
-        self,
-        collector: Collector,
-        earlier: Mapping[str, Series] | None = None,
-        *,
-        objective: Objective | None = None,
-        stop_rule: StopRule | None = None,
-    ) -> None:
+    def __init__(self, objective: str | None, earlier: Mapping[str, Series] | None = None) -> None:
         self.series = {name: series.model_copy(deep=True) for name, series in (earlier or {}).items()}
-        self.should_stop = False
-        self._nearest: dict[str, tuple[int, bool]] = {}
-        self._objective, self._stop_rule = objective, stop_rule
-        self._scanner = LogScanner(collector, objective.name if objective else None)
+        self.came_back_at: float | None = None
+        """The step of the objective's first report here, if an earlier attempt had got that far."""
+        self._objective = objective
+        self._names = Counter(series.rank for series in self.series.values())
+        self._inherited = set(self.series)
+        self._steps = 0.0
 
-    def feed(self, data: bytes) -> None:
-        self._add_printed(self._scanner.feed(data))
+    @property
+    def objective(self) -> Series | None:
+        return self.series.get(self._objective or "")
 
-    def finish(self) -> None:
-        """Read a last line that has no line end."""
-        self._add_printed(self._scanner.finish())
+    @property
+    def steps(self) -> int:
+        """How many steps have been run here, going by the objective's reports."""
+        return math.ceil(self._steps)
 
-    def _add_printed(self, found: list[Printed]) -> None:
-        for each in found:
-            order = (each.distance, each.loose)
-            if order < self._nearest.get(each.name, order):
-                del self.series[each.name]
-            if order <= self._nearest.get(each.name, order):
-                self.add(each.name, each.value)
-                self._nearest |= {each.name: order} if each.name in self.series else {}
+    def add_printed(self, found: Printed, time: float | None) -> None:
+        rank = Rank.LOOSE if found.loose else Rank.PRINTED
+        self.add(found.name, found.value, rank, time, distance=found.distance)
 
-    def add(self, name: str, value: float, *, returned: bool = False) -> None:
-        is_objective = self._objective is not None and name == self._objective.name
-        if name not in self.series:
-            if len(self.series) >= MAX_NAMES and not is_objective:
+    def add(
+        self,
+        name: str,
+        value: float,
+        rank: Rank,
+        time: float | None,
+        step: float | None = None,
+        distance: int = 0,
+    ) -> None:
+        """Without a `step`, a value follows on from the last."""
+        series = self.series.get(name)
+        if series is None or (-series.distance, series.rank) < (-distance, rank):
+            if series is None and self._names[rank] >= MAX_NAMES and name != self._objective:
                 return
-            self.series[name] = Series()
-        series = self.series[name]
-        series.count += 1
-        series.returned = returned
-        series.latest = value if math.isfinite(value) else None
-        if series.latest is not None:
-            series.min = value if series.min is None else min(series.min, value)
-            series.max = value if series.max is None else max(series.max, value)
-        if not returned or not series.curve:
-            _extend_curve(series)
-        if is_objective and not returned and self._stop_rule and series.count == self._stop_rule.step:
-            self.should_stop = self._is_worse(series, self._stop_rule.threshold)
+            self._names[rank] += 1
+            series = self.series[name] = Series(rank=rank, distance=distance)
+            self._steps = 0 if name == self._objective else self._steps
+        elif (series.distance, series.rank) != (distance, rank):
+            return
 
-    def _is_worse(self, series: Series, threshold: float) -> bool:
-        if series.min is None or series.max is None:
-            return True
-        minimizing = self._objective is not None and self._objective.direction == "minimize"
-        return series.min > threshold if minimizing else series.max < threshold
+        if name in self._inherited:
+            self._inherited.remove(name)
+            if step is not None and series.points and step <= series.step:
+                _cut_back(series, step)
+                self.came_back_at = step if name == self._objective else self.came_back_at
+        last = series.step
+        step = last + 1 if step is None else step
+        if name == self._objective and (step != last or not series.points):
+            self._steps += step - last if step > last else 1
+        _append(series, step, value if math.isfinite(value) else None, time)
+
+    def add_returned(self, name: str, value: float, time: float) -> None:
+        """The function's own result. What it reported or printed on the way stays, as the curve."""
+        series = self.series.setdefault(name, Series(rank=Rank.REPORTED))
+        number = value if math.isfinite(value) else None
+        if not series.points:
+            _append(series, 1, number, time)
+        series.latest, series.returned = number, True
 
 
-def _extend_curve(series: Series) -> None:
-    stride = 1 << (series.count // _MAX_POINTS).bit_length()
-    if series.count % stride == 0:
-        series.curve.append((series.count, series.latest))
-        if len(series.curve) > _MAX_POINTS + _EXACT_STEPS:
-            series.curve = [p for p in series.curve if p[0] <= _EXACT_STEPS or p[0] % stride == 0]
+def _append(series: Series, step: float, value: float | None, time: float | None) -> None:
+    count, points = series.count, series.points
+    if value is not None:
+        series.total += value
+        series.finite += 1
+        if series.min is None or value < series.min:
+            series.min = value
+        if series.max is None or value > series.max:
+            series.max = value
+    series.count, series.latest = count + 1, value
+    # The latest point is always there. It stays only if its number is a multiple of the stride.
+    if count % (1 << (count // _MAX_POINTS).bit_length()) and points:
+        points.pop()
+    points.append((step, value, time))
+    if len(points) > _MAX_POINTS + _EXACT_POINTS:
+        del points[-2 : _EXACT_POINTS - 1 : -2]
+
+
+def _cut_back(series: Series, step: float) -> None:
+    """Drop the points that are about to be run again. The best value stays, since it was reached."""
+    while series.points and series.step >= step:
+        _, value, _ = series.points.pop()
+        series.count -= 1
+        if value is not None:
+            series.total -= value
+            series.finite -= 1

@@ -1,17 +1,20 @@
 """Listing the store's runs, and opening one of any kind."""
 
 import time
-from typing import Any
+from typing import Unpack
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
-from tuneline.jobs.driver.task_sources import LAPSED
 from tuneline.jobs.job import JobHandle
+from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
+from tuneline.options import RunOptions, SettingsOptions, listing, parse
+from tuneline.outcomes import LAPSED
 from tuneline.records import Marker, Run, RunStatus
 from tuneline.settings import load_settings
 from tuneline.store import Store
-from tuneline.tuning.lookup import find_run, open_tracker, stored_runs
+from tuneline.tuning.engines.choice import open_tracker
+from tuneline.tuning.lookup import find_run, stored_runs
 from tuneline.tuning.result import ExperimentHandle
 
 _HANDLES: dict[str, type[JobHandle | BatchHandle | ExperimentHandle]] = {
@@ -21,13 +24,15 @@ _HANDLES: dict[str, type[JobHandle | BatchHandle | ExperimentHandle]] = {
 }
 
 
-def attach(id: str, **settings: Any) -> JobHandle | BatchHandle | ExperimentHandle:
+@listing(SettingsOptions)
+def attach(id: str, **settings: Unpack[SettingsOptions]) -> JobHandle | BatchHandle | ExperimentHandle:
     """Open a run by its id or name, from any process that reaches its store."""
-    run, folder = find_run(id, settings)
+    run, folder = find_run(id, parse(RunOptions, settings))  # The options that started it will do too.
     return _HANDLES[run.kind](run, folder, open_tracker)
 
 
-def attach_batch(id: str, **settings: Any) -> BatchHandle:
+@listing(SettingsOptions)
+def attach_batch(id: str, **settings: Unpack[SettingsOptions]) -> BatchHandle:
     """Open a batch by its id or name."""
     handle = attach(id, **settings)
     if not isinstance(handle, BatchHandle):
@@ -35,18 +40,18 @@ def attach_batch(id: str, **settings: Any) -> BatchHandle:
     return handle
 
 
-def list_runs(**settings: Any) -> list[RunStatus]:
+@listing(SettingsOptions)
+def list_runs(**settings: Unpack[SettingsOptions]) -> list[RunStatus]:
     """The last stored status of each run, newest first. It asks no cluster."""
-    store = Store.open(load_settings(**settings))
+    store = Store.open(load_settings(**parse(SettingsOptions, settings)))
     return [_stored_status(run, RunFolder(store, run.id)) for run in stored_runs(store)]
 
 
 def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
-    status = folder.summary() or RunStatus.of(run)
+    status = folder.summary() or run.first_status()
     # When a lease on Katib lapses, no one is left to write that down.
     lease = None if status.state.final else Marker.read(folder.store, folder.lease_key)
     if lease and lease.time < time.time():
-        status.state, status.reason, status.message = LAPSED.state, LAPSED.reason, LAPSED.message
-        for task in status.tasks:
-            task.state = task.state if task.state.final else LAPSED.state
+        cut_short(run, status.tasks, LAPSED)
+        return sum_up(run, status.tasks, LAPSED).model_copy(update={"url": status.url})
     return status

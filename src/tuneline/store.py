@@ -51,6 +51,8 @@ class Store:
         self.url = url.rstrip("/")
         self.folder = None if "://" in url else Path(url).absolute()
         self.endpoint, self.region = endpoint, region
+        self.pace = 0.3 if self.folder else 5.0
+        """The seconds between two writes of a record that keeps changing."""
         self._root = Path(os.path.realpath(self.folder or "/"))
         with self._errors("open", ""):
             self._objects: FolderObjects | BucketObjects = (

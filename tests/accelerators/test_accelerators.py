@@ -3,6 +3,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made import TRAINER
 
 from tuneline.accelerators import catalog, parse_accelerator, placement, usage
 from tuneline.errors import InputError
@@ -167,6 +168,6 @@ def test_what_a_provider_lacks_is_refused(name, words):
 )
 def test_two_hours_of_usage(options, hours, cost):
     settings = Settings(rates={"gpu_1x_l4": 0.5, "gpu-l4:spot": 0.2, "tpu-v6e-8": 10})
-    run = Run(id="a", kind="job", created=0, settings=settings, options=TaskOptions(**options))
+    run = Run(id="a", kind="job", created=0, settings=settings, work=TRAINER, options=TaskOptions(**options))
 
     assert usage(run, 7200) == (hours, cost)

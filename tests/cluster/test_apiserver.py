@@ -16,6 +16,7 @@ from tuneline.cluster.pod_log import PodLog
 from tuneline.cluster.resources import JOBS, PODS, name_of
 from tuneline.cluster.watch import Watch
 from tuneline.jobs.driver.loop import Driver
+from tuneline.jobs.driver.source import Listed
 from tuneline.jobs.kubernetes.cluster_backend import KubernetesBackend
 from tuneline.jobs.kubernetes.pods import restricted_pod
 
@@ -134,7 +135,7 @@ def test_a_driver_finishes_its_batch_while_every_other_call_fails(proxy, nothing
     batch = tuneline.run(pod_tasks.bowl, driver_service_account="nobody").run_async_map([0, 1, 2])
 
     backend = KubernetesBackend(batch.run, batch.folder)
-    Driver(batch.run, batch.folder, backend).drive()
+    Driver(batch.run, batch.folder, Listed(batch.run, batch.folder), backend).drive()
 
     assert batch.results() == [4, 1, 0]
     assert [task.attempts for task in batch.statuses()] == [1, 1, 1]

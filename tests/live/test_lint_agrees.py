@@ -3,12 +3,11 @@
 import pytest
 from cluster_fixtures import open_sandbox
 from lint_cases import EXTRA, NORMALISED, REFUSED, VALID, WARNED, experiment
+from made import exported
 
 from tuneline import Choice, Float, InputError, Int
 from tuneline.cluster.apiserver import ClusterError
 from tuneline.cluster.resources import NAMESPACES
-from tuneline.records import Objective
-from tuneline.tuning.experiment.export import generate
 from tuneline.tuning.experiment.load import as_experiment, render
 from tuneline.tuning.experiment.sources import shipped
 
@@ -68,5 +67,4 @@ def test_a_generated_experiment_is_admitted(admits):
         "größe": Int(1, 9, step=2),
         "net": Choice([[1, 2], 'a "b"', None]),
     }
-    objective = Objective(name="loss", direction="minimize")
-    assert admits(generate("made", space, objective, max_trials=2, seed=1, early_stopping=True).manifest)
+    assert admits(exported(space, max_trials=2, seed=1, early_stopping=True).manifest)

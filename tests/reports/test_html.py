@@ -9,13 +9,16 @@ from pathlib import Path
 
 import pytest
 from helpers import cli
+from made import TRAINER
 from playwright.sync_api import sync_playwright
 
 import tuneline
 from tuneline.layout import RunFolder
-from tuneline.records import Attempt, Objective, Run, RunStatus, Series, State, TaskStatus
+from tuneline.records import Attempt, Objective, Series, State, TaskStatus
 from tuneline.settings import load_settings
 from tuneline.store import Store
+from tuneline.tuning.search_run import SearchRun
+from tuneline.tuning.spec import SearchSpec
 
 HOSTILE = "</script><img src=http://127.0.0.1:9/x onerror=alert(1)><a href='x'>a</a>"
 
@@ -67,10 +70,11 @@ def test_one_trial(browser):
 def test_a_thousand_trials(browser):
     settings, draw = load_settings(), random.Random(0)
     objective = Objective(name="loss", direction="minimize")
-    run = Run(
-        id="many", kind="experiment", created=1e9, settings=settings, engine="embedded", objective=objective
-    )
-    folder, status = RunFolder(Store.open(settings), "many"), RunStatus.of(run, state=State.SUCCEEDED)
+    spec = SearchSpec(space={}, objective=objective, algorithm="random")
+    fields = {"kind": "experiment", "engine": "embedded", "work": TRAINER, "spec": spec}
+    run = SearchRun(id="many", created=1e9, settings=settings, objective=objective, **fields)
+    folder, status = RunFolder(Store.open(settings), "many"), run.first_status()
+    status.state = State.SUCCEEDED
     for index in range(1000):
         params = {
             "lr": 10 ** draw.uniform(-4, -1),
@@ -81,7 +85,7 @@ def test_a_thousand_trials(browser):
         state = State.EARLY_STOPPED if level > 1.5 else State.SUCCEEDED
         curve = [(step, level + 1 / step) for step in range(1, 4 if level > 1.5 else 10)]
         times = {"state": state, "started": 1e9 + index, "finished": 1e9 + index + 7}
-        Attempt(metrics={"loss": Series(curve=curve)}, **times).write(
+        Attempt(metrics={"loss": Series(points=[(*point, None) for point in curve])}, **times).write(
             folder.store, folder.result_key(str(index), 1)
         )
         status.tasks.append(

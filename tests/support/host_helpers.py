@@ -3,16 +3,15 @@
 import re
 
 from helpers import eventually
+from made import TRAINER, request_of
 
 from tuneline.jobs.kubernetes.manifests import unit_manifests
-from tuneline.jobs.request import resolve_options
 from tuneline.records import Run
 
 
 def run_on_gke(**given):
     gke = {"backend": "kubernetes", "store": "gs://runs", "checkpoint_claim": "shared", "image": "trainer:1"}
-    settings, options = resolve_options(gke | given)
-    return Run(id="job-1", kind="job", created=0, settings=settings, options=options)
+    return request_of(**gke | given).run(Run, "job-1", kind="job", created=0, work=TRAINER)
 
 
 def unit_objects(**given):

@@ -11,9 +11,12 @@ from tuneline.settings import Settings
 
 
 class _Options(Protocol):
-    accelerator: str
-    spot: bool
-    hosts: int
+    @property
+    def accelerator(self) -> str: ...
+    @property
+    def spot(self) -> bool: ...
+    @property
+    def hosts(self) -> int: ...
 
 
 class _Run(Protocol):

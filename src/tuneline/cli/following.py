@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 _MOST_ROWS = 40
 
 launch_options = options(
+    click.option(
+        "--score", type=click.Choice(["best", "last", "mean"]), help="Which of the objective's values counts."
+    ),
+    click.option("--metric-pattern", metavar="REGEX", help="Find the objective in printed lines with this."),
     click.option("--task-timeout", metavar="T", help="Fail an attempt that runs longer than T."),
     timeout_option,
     click.option("--detach", is_flag=True, help="Print the id and return; the work goes on."),
@@ -66,7 +70,7 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         rows = [
             [
                 task.index,
-                task.state,
+                "PAUSED" if task.paused else task.state,
                 describe_values(task_values(status, task))[:100],
                 describe_values(task.metrics)[:100],
             ]

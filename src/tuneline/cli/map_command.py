@@ -9,8 +9,6 @@ import tuneline
 from tuneline.cli.common import image_option, json_option, print_json, settings_options
 from tuneline.cli.following import check_timeout, follow, launch_options
 
-_OF_THE_BATCH = ("canary", "fail_fast", "minimize", "maximize", "name")
-
 
 @click.command("map", context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND... ::: NAME=V1,V2 [::: ...]")
@@ -48,9 +46,7 @@ def map_command(
     command, values = parse_sweep(words)
     if not dry_run:
         return follow(tuneline.map(command, values, **options), timeout, as_json, detach)
-    commands, objects = preview(
-        command, values, **{k: v for k, v in options.items() if k not in _OF_THE_BATCH}
-    )
+    commands, objects = preview(command, values, **options)
     if as_json:
         print_json({"commands": commands, "objects": objects})
     else:

@@ -48,7 +48,9 @@ def list_command(as_json: bool, **settings: Any) -> None:
 @run_options
 def status_command(run_id: str, as_json: bool, **settings: Any) -> None:
     """Show how a run stands, and why if it is stuck."""
-    print_status(tuneline.attach(run_id, **settings).status(), as_json)
+    handle = tuneline.attach(run_id, **settings)
+    handle.warn(status := handle.status())
+    print_status(status, as_json)
 
 
 @click.command("wait")

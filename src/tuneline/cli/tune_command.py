@@ -16,6 +16,9 @@ from tuneline.cli.following import check_timeout, follow, launch_options
 @click.option("--max-duration", metavar="T", help="End the search after T, with the best so far.")
 @click.option("--finish-running", is_flag=True, help="Let running trials finish when the search ends.")
 @click.option("--id", help="The run's id. Submitting the same id again attaches to it.")
+@click.option("--trial-steps", type=int, metavar="N", help="A full training; it turns on halving.")
+@click.option("--min-trial-steps", type=int, metavar="N", help="The step at which trials are first compared.")
+@click.option("--max-total-steps", type=int, metavar="N", help="The steps that all trials together may run.")
 @launch_options
 @settings_options
 @image_option
@@ -31,17 +34,20 @@ def tune_command(
     **options: Any,
 ) -> int:
     """Run an Experiment and print its best parameters. SOURCE is a file, - or a shipped template."""
+    from tuneline.options import SubmitOptions, parse
     from tuneline.tuning.experiment.load import render
     from tuneline.tuning.experiment.yaml_writer import dump
-    from tuneline.tuning.launch import launch, preview
+    from tuneline.tuning.launch import of_experiment, preview
+    from tuneline.tuning.result import ExperimentHandle
 
     check_timeout(timeout)
     experiment = render(source, template_values(assignments, values_file))
+    parsed = parse(SubmitOptions, options)
     if not dry_run:
-        handle = launch(experiment, **options)
-        if detach and handle.run.engine == "katib" and handle.run.max_duration:
+        handle = of_experiment(experiment, None, parsed).start(ExperimentHandle)
+        if detach and parsed.get("max_duration") and handle.run.settings.default_engine == "katib":
             click.echo(f"On Katib, --max-duration needs a client: tuneline wait {handle.id}", err=True)
         return follow(handle, timeout, as_json, detach)
-    objects = preview(experiment, **options)
+    objects = preview(experiment, parsed)
     print_json({"objects": objects}) if as_json else click.echo("---\n".join(map(dump, objects)), nl=False)
     return 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.resources import EVENTS, Object, age, condition, name_of, timestamp
+from tuneline.outcomes import Outcome, Reason, State
 
 # What only a person can mend gets this long, since an operator may be about to create it.
 PATIENCE_SECONDS = 30
@@ -18,11 +19,17 @@ _BUSY_REGISTRY = re.compile(
 )
 _MISSING = re.compile(r'\b(secret|configmap|persistentvolumeclaim|serviceaccount) "([^"]+)" not found')
 _CREATE = {
-    "secret": ("MissingSecret", "Create it with: kubectl -n {namespace} create secret generic {name} ..."),
-    "configmap": ("MissingConfigMap", "Create it with: kubectl -n {namespace} create configmap {name} ..."),
-    "persistentvolumeclaim": ("MissingClaim", "See the claims with: kubectl -n {namespace} get pvc"),
+    "secret": (
+        Reason.MISSING_SECRET,
+        "Create it with: kubectl -n {namespace} create secret generic {name} ...",
+    ),
+    "configmap": (
+        Reason.MISSING_CONFIG_MAP,
+        "Create it with: kubectl -n {namespace} create configmap {name} ...",
+    ),
+    "persistentvolumeclaim": (Reason.MISSING_CLAIM, "See the claims with: kubectl -n {namespace} get pvc"),
     "serviceaccount": (
-        "MissingServiceAccount",
+        Reason.MISSING_SERVICE_ACCOUNT,
         "Create tuneline's own with: tuneline init --print-rbac | kubectl apply -f - ; "
         "or any other with: kubectl -n {namespace} create serviceaccount {name}",
     ),
@@ -33,9 +40,13 @@ _CREATE = {
 class Stall:
     """`message` has the cause and the fix. `fatal` means that waiting longer is no use."""
 
-    reason: str
+    reason: Reason
     message: str
     fatal: bool = False
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(State.FAILED if self.fatal else State.PENDING, self.reason, self.message)
 
 
 def pod_stall(pod: Object, cluster: Cluster | None = None) -> Stall | None:
@@ -54,7 +65,9 @@ def pod_stall(pod: Object, cluster: Cluster | None = None) -> Stall | None:
     if cluster and status["phase"] == "Pending" and condition(pod, "PodReadyToStartContainers", "False"):
         for reason in ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"):
             if cause := _last_event(cluster, pod, reason):
-                return _missing(pod, cause, overdue) or Stall(reason, f"{_sentence(cause)} {_look(pod)}")
+                return _missing(pod, cause, overdue) or Stall(
+                    Reason(reason), f"{_sentence(cause)} {_look(pod)}"
+                )
     return None
 
 
@@ -65,7 +78,7 @@ def job_stall(cluster: Cluster, job: Object) -> Stall | None:
         queue = job["metadata"].get("labels", {}).get("kueue.x-k8s.io/queue-name")
         waits = f"waits in the Kueue queue {queue}" if queue else "is suspended"
         look = f"kubectl -n {namespace} describe {'workloads' if queue else f'job {name_of(job)}'}"
-        return Stall("Queued", f"The Job {waits}. See why with: {look}")
+        return Stall(Reason.QUEUED, f"The Job {waits}. See why with: {look}")
     cause = _last_event(cluster, job, "FailedCreate")
     if cause is None and "template" in job["spec"]:
         cause = _trial_refusal(cluster, job)
@@ -77,16 +90,16 @@ def job_stall(cluster: Cluster, job: Object) -> Stall | None:
         return missing
     if "exceeded quota" in cause:
         fix = f"It starts when there is room. See what is in use with: kubectl -n {namespace} describe quota"
-        return Stall("QuotaExceeded", f"The pod would break a quota: {_sentence(cause)} {fix}")
+        return Stall(Reason.QUOTA_EXCEEDED, f"The pod would break a quota: {_sentence(cause)} {fix}")
     if "failed quota" in cause:
         fix = "Give the namespace a LimitRange with defaults for those."
-        return Stall("QuotaExceeded", f"The pod was refused: {_sentence(cause)} {fix}", fatal=overdue)
+        return Stall(Reason.QUOTA_EXCEEDED, f"The pod was refused: {_sentence(cause)} {fix}", fatal=overdue)
     if "violates PodSecurity" in cause:
         fix = "Give the pod that securityContext, or use a namespace that enforces less."
-        return Stall("PodRefused", f"The pod {_sentence(cause)} {fix}", fatal=True)
+        return Stall(Reason.POD_REFUSED, f"The pod {_sentence(cause)} {fix}", fatal=True)
     passing = "failed calling webhook" in cause or "status unknown for quota" in cause
     return Stall(
-        "PodRefused", f"The pod was refused: {_sentence(cause)} {_look(job)}", overdue and not passing
+        Reason.POD_REFUSED, f"The pod was refused: {_sentence(cause)} {_look(job)}", overdue and not passing
     )
 
 
@@ -109,7 +122,7 @@ def _unschedulable(pod: Object, cause: str) -> Stall:
         ]
     cause = re.split(r" no new claims to deallocate| preemption:", cause)[0]
     return Stall(
-        "Unschedulable",
+        Reason.UNSCHEDULABLE,
         f"No node can take the pod{', which needs ' + ', '.join(needs) if needs else ''}: {_sentence(cause)} "
         "It starts when one can. See the nodes with: tuneline pool list; add some with: tuneline pool add",
     )
@@ -123,7 +136,7 @@ def _waiting(pod: Object, container: Object, waiting: Object, overdue: bool) -> 
         unexplained = reason == "ImagePullBackOff" and "ErrImagePull" not in cause
         cause = re.sub(r"^.*(ErrImagePull: |failed to resolve reference \S+ )", "", cause)
         return Stall(
-            "ImagePull",
+            Reason.IMAGE_PULL,
             f"Cannot pull the image {container['image']}: {_sentence(cause)} Check its name and tag, that it "
             "was pushed, and the service account's imagePullSecrets.",
             hopeless or (overdue and not unexplained and not _BUSY_REGISTRY.search(cause)),
@@ -131,11 +144,11 @@ def _waiting(pod: Object, container: Object, waiting: Object, overdue: bool) -> 
     if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError"):
         message = f"The container {container['name']} cannot start: {_sentence(cause)} {_look(pod)}"
         passing = "timed out" in cause or "deadline exceeded" in cause
-        return _missing(pod, cause, overdue) or Stall("CannotStart", message, overdue and not passing)
+        return _missing(pod, cause, overdue) or Stall(Reason.CANNOT_START, message, overdue and not passing)
     if reason == "CrashLoopBackOff":
         last = container.get("lastState", {}).get("terminated", {})
         return Stall(
-            "CrashLoop",
+            Reason.CRASH_LOOP,
             f"The container {container['name']} keeps ending ({last.get('reason')}, exit code "
             f"{last.get('exitCode')}). Read its log with: kubectl -n {pod['metadata']['namespace']} logs "
             f"{name_of(pod)} -c {container['name']} --previous",

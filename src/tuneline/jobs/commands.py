@@ -3,71 +3,64 @@
 import builtins
 import itertools
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
 from tuneline.jobs.driver.driver_tracker import DriverTracker
-from tuneline.jobs.packaging import Command, check_places, command_values, shown, split_command
-from tuneline.jobs.request import concurrency, objective_of
-from tuneline.jobs.submission import Submission, check_count
-from tuneline.records import TaskInput
+from tuneline.jobs.parcel import Parcel, check_count
+from tuneline.jobs.request import Request, new_id, objective_of, scoring
+from tuneline.jobs.submission import Submission
+from tuneline.jobs.trainers import CommandLine, check_places, split_command
+from tuneline.options import MapOptions, listing, parse
+from tuneline.records import Run
 from tuneline.runtime.launcher import fill_command
 
-Values = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]] | None
+Values = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
 SEPARATOR = ":::"
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 
 
-def map(
-    command: Command,
-    args: Values = None,
-    *,
-    code_dir: str | os.PathLike[str] | None = None,
-    max_concurrent: int | None = None,
-    fail_fast: bool = False,
-    canary: bool = True,
-    minimize: str | None = None,
-    maximize: str | None = None,
-    name: str | None = None,
-    **options: Any,
-) -> BatchHandle:
+@listing(MapOptions)
+def map(command: CommandLine, args: Values = None, **options: Unpack[MapOptions]) -> BatchHandle:
     """Start `command` for each set of values: a dict of lists gives their product, a list of dicts each dict.
 
     A value replaces its `{name}` within one argument, and never reaches a shell. The command runs in a
-    snapshot of `code_dir`, by default this folder. The other options are those of `tuneline.run`.
+    snapshot of `code_dir`, by default this folder.
     """
-    fields: dict[str, Any] = {"name": name, "fail_fast": fail_fast, "canary": canary}
-    fields |= {"objective": objective_of(minimize, maximize)}
-    submission = _prepare(command, args, max_concurrent, options | {"code_dir": code_dir}, **fields)
-    return submission.start(BatchHandle, DriverTracker)
+    return _prepare(command, args, parse(MapOptions, options)).start(BatchHandle)
 
 
-def preview(command: Command, args: Values, **options: Any) -> tuple[list[list[str]], list[dict[str, Any]]]:
+def preview(
+    command: CommandLine, args: Values, **options: Unpack[MapOptions]
+) -> tuple[list[list[str]], list[dict[str, Any]]]:
     """The commands that `map` would run, and the objects that it would send to a cluster."""
-    submission = _prepare(command, args, options.pop("max_concurrent", None), options, dry=True)
-    commands = [fill_command(split_command(command), task.args) for task in submission.inputs]
-    return commands, DriverTracker(submission.run, submission.folder).preview()
+    submission = _prepare(command, args, parse(MapOptions, options), dry=True)
+    commands = [fill_command(split_command(command), task.args) for task in submission.parcel.inputs]
+    return commands, submission.preview()
 
 
-def _prepare(
-    command: Command, args: Values, limit: int | None, options: dict[str, Any], **fields: Any
-) -> Submission:
-    words, rows = split_command(command), _rows(args)
+def _prepare(command: CommandLine, args: Values, options: MapOptions, *, dry: bool = False) -> Submission:
+    words, rows, scored = split_command(command), _rows(args), scoring(objective_of(options), options)
     check_places(words, rows[0])
-    submission = Submission("batch", options, kind="batch", **fields)
-    run = submission.run
-    run.max_concurrent = concurrency(limit, run.settings, run.options)
-    inputs = []
-    for row in rows:
-        params, data = submission.uploads.split(row)
-        inputs.append(TaskInput(args=shown(row, whole=True), params=command_values(params), data=data))
-    submission.set_inputs(inputs)
-    submission.set_work(words, {})
-    return submission
+    request = Request(options)
+    parcel = Parcel(request, dry=dry)
+    parcel.add_rows(rows)
+    run = request.run(
+        Run,
+        new_id("batch"),
+        kind="batch",
+        name=options.get("name"),
+        work=parcel.pack(words, {}),
+        count=len(rows),
+        max_concurrent=options.get("max_concurrent") or request.concurrency(),
+        fail_fast=options.get("fail_fast", False),
+        canary=options.get("canary", True),
+        **scored,
+    )
+    return Submission(request, parcel, run, DriverTracker)
 
 
 def _rows(args: Values) -> list[dict[str, Any]]:
@@ -82,6 +75,10 @@ def _rows(args: Values) -> list[dict[str, Any]]:
         ]
         check_count(math.prod(builtins.map(len, columns)))
         return [dict(zip(args, row, strict=True)) for row in itertools.product(*columns)]
+    if isinstance(args, str) or not isinstance(args, Iterable):
+        raise InputError(
+            f'args is {args!r}. Give a dict of lists, such as {{"lr": [0.1, 0.01]}}, or a list of dicts.'
+        )
     rows = list(args)
     check_count(len(rows))
     for index, row in enumerate(rows):

@@ -56,14 +56,24 @@ class Data:
 
     def reference(self, store: Store) -> DataRef:
         """Where tasks find the data, after uploading it if need be."""
+        self._upload(store, ref := self._locate(store))
+        return ref
+
+    def _locate(self, store: Store) -> DataRef:
         if self.path is None:
             return self._find(store)
-        prefix = f"data/{self.fingerprint()}"
-        if not store.exists(f"{prefix}.json"):
+        return DataRef(
+            source=f"data/{self.fingerprint()}", file=self.path.name if self.path.is_file() else None
+        )
+
+    def _upload(self, store: Store, ref: DataRef) -> None:
+        if self.path and not store.exists(f"{ref.source}.json"):
             for name, path in self._files().items():
-                store.put(f"{prefix}/{name}", path)
-            Record().write(store, f"{prefix}.json")  # Last: it says that the upload is whole.
-        return DataRef(source=prefix, file=self.path.name if self.path.is_file() else None)
+                store.put(f"{ref.source}/{name}", path)
+            store.sync(ref.source)
+            Record().write(
+                store, f"{ref.source}.json", durable=True
+            )  # Last: it says that the upload is whole.
 
     def _files(self) -> dict[str, Path]:
         if self.path is None:
@@ -94,15 +104,19 @@ class Uploads:
 
     def __init__(self, store: Store | None) -> None:
         self._store = store  # None in a dry run.
-        self._refs: dict[str, DataRef] = {}
+        self._known: dict[str, tuple[Data, DataRef]] = {}
         self.paths: set[Path] = set()
 
     def add(self, data: Data) -> DataRef:
         key = str(data.path or data.source)
-        if key not in self._refs:
-            self._refs[key] = data.reference(self._store) if self._store else DataRef(source=data.source)
+        if key not in self._known:
+            self._known[key] = data, data._locate(self._store) if self._store else DataRef(source=data.source)
             self.paths.update(filter(None, [data.path]))
-        return self._refs[key]
+        return self._known[key][1]
+
+    def send(self, store: Store) -> None:
+        for data, ref in self._known.values():
+            data._upload(store, ref)
 
     def split(self, values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, DataRef]]:
         """A command's values, parted into plain ones and data."""

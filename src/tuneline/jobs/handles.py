@@ -1,5 +1,6 @@
 """What jobs, batches and experiments all offer."""
 
+import logging
 import os
 import shutil
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, WaitTimeout
+from tuneline.jobs.notebook import status_html
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.records import Run, RunStatus, TaskStatus
@@ -37,13 +39,12 @@ class Handle:
         self.run, self.folder = run, folder
         self.tracker = open_tracker(run, folder)
         self._open_tracker, self._started, self._lease = open_tracker, started, lease
+        self._warned: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
 
     def _repr_html_(self) -> str:
-        from tuneline.jobs.notebook import status_html
-
         return status_html(self.status())
 
     def status(self) -> RunStatus:
@@ -101,6 +102,13 @@ class Handle:
                     progress(status)
         return status
 
+    def warn(self, status: RunStatus) -> None:
+        """Log those of a status's warnings that this handle has not logged yet."""
+        for warning in status.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                logging.getLogger("tuneline").warning("%s", warning)
+
     def _cancel_if_leased(self) -> AbstractContextManager[None]:
         return self.cancel_on_interrupt() if self._lease else nullcontext()
 
@@ -109,6 +117,7 @@ class Handle:
         began = renewed = time.monotonic()
         with closing(self.tracker.updates()) as updates:
             for status in updates:
+                self.warn(status)
                 yield status
                 now = time.monotonic()
                 if status.state.final:

@@ -29,7 +29,8 @@ def status_html(status: RunStatus) -> str:
     table = _row("th", [*header, "metrics", "message"]) + "".join(_row("td", row) for row in rows)
     more = f"<p>and {len(tasks) - _ROWS} more</p>" if len(tasks) > _ROWS else ""
     summary = escape(" · ".join(filter(None, headline)))
-    return f"<p><b>{escape(status.id)}</b> {summary}</p><table>{table}</table>{more}"
+    warnings = "".join(f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in status.warnings)
+    return f"<p><b>{escape(status.id)}</b> {summary}</p>{warnings}<table>{table}</table>{more}"
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -12,6 +12,8 @@ from tuneline.records import RunStatus, State, TaskStatus
 if TYPE_CHECKING:
     from rich.live import Live
 
+_METRICS_SECONDS = 10  # Between the lines about running tasks, in a pipe or a log.
+
 
 def describe_values(values: Any) -> str:
     """Parameters or arguments on one line. Floats are rounded; `--json` has them whole."""
@@ -37,7 +39,17 @@ def describe_counts(status: RunStatus) -> str:
     for state in (State.RUNNING, State.FAILED, State.EARLY_STOPPED, State.CANCELLED, State.SKIPPED):
         if counts[state] or (state in (State.RUNNING, State.FAILED) and not status.state.final):
             parts.append(f"{counts[state]} {state.lower().replace('_', ' ')}")
+    if paused := sum(task.paused for task in status.tasks):
+        parts.append(f"{paused} paused")
+    if status.trial_steps:
+        parts.append(f"{sum(task.steps for task in status.tasks)} steps")
     return ", ".join(parts)
+
+
+def describe_running(status: RunStatus, most: int = 8) -> list[str]:
+    """A line for each running task that has shown a metric."""
+    running = [task for task in status.tasks if task.state is State.RUNNING and task.metrics]
+    return [f"{task.name}: {describe_values(task.metrics)[:100]}" for task in running[:most]]
 
 
 def describe_best(status: RunStatus) -> str:
@@ -69,7 +81,7 @@ class Progress:
     def __init__(self) -> None:
         self._live: Live | None = None
         self._said: dict[str, str] = {}
-        self._next_line = 0.0
+        self._next_line, self._next_metrics = 0.0, time.monotonic() + _METRICS_SECONDS
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -97,6 +109,9 @@ class Progress:
         elif status.state.final or time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + 1
             self._say("line", f"{status.id}: {line}")
+        if not self._live and time.monotonic() >= self._next_metrics:
+            self._next_metrics = time.monotonic() + _METRICS_SECONDS
+            self._say("metrics", "\n".join(describe_running(status)))
 
     def _say(self, topic: str, text: str) -> None:
         if text and text != self._said.get(topic):
@@ -112,4 +127,11 @@ class Progress:
         title = Text.assemble(
             (status.id, "bold"), (f"  {spell(max(time.time() - status.created, 0))}", "dim")
         )
-        live.update(Group(title, ProgressBar(status.total, done, width=48), Text(), Text(line)))
+        live.update(
+            Group(
+                title,
+                ProgressBar(status.total, done, width=48),
+                Text(),
+                Text("\n".join([line, *describe_running(status)])),
+            )
+        )

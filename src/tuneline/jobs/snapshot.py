@@ -6,7 +6,10 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from pathspec import GitIgnoreSpec
 
@@ -47,15 +50,36 @@ def is_shared_folder(folder: Path) -> bool:
     return any(place.resolve().is_relative_to(folder) for place in (Path.home(), Path(tempfile.gettempdir())))
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """An archive in a temporary file, named by the hash of its content."""
+
+    name: str
+    file: IO[bytes]
+
+    def __del__(self) -> None:
+        self.file.close()
+
+    def send(self, store: Store) -> None:
+        if not store.exists(snapshot_key(self.name)):
+            store.put(snapshot_key(self.name), self.file, durable=True)
+
+
 def upload_snapshot(store: Store, folder: str | os.PathLike[str], leave_out: Iterable[Path] = ()) -> str:
     """Store a folder's code unless the store has it, and return its hash."""
+    snapshot = pack_snapshot(folder, [*leave_out, *filter(None, [store.folder])])
+    snapshot.send(store)
+    return snapshot.name
+
+
+def pack_snapshot(folder: str | os.PathLike[str], leave_out: Iterable[Path]) -> Snapshot:
     root = Path(folder).resolve()
     if not root.is_dir():
         raise InputError(f"The code folder {folder} does not exist. Check code_dir.")
-    skipped = {path.resolve() for path in [*leave_out, *filter(None, [store.folder])]}
+    skipped = {path.resolve() for path in leave_out}
     files = _within_limits(root, _walk(root, _outer_ignores(root), skipped, deep=not is_shared_folder(root)))
-    with tempfile.TemporaryFile() as file:
-        digest = hashlib.sha256()
+    with ExitStack() as on_error:
+        file, digest = on_error.enter_context(tempfile.TemporaryFile()), hashlib.sha256()
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             for path in files:
                 member = zipfile.ZipInfo(path.relative_to(root).as_posix())
@@ -69,10 +93,8 @@ def upload_snapshot(store: Store, folder: str | os.PathLike[str], leave_out: Ite
                 except (OSError, UnicodeEncodeError) as error:
                     raise InputError(f"Cannot pack {str(path)!r}: {error}. Add it to .gitignore.") from None
                 digest.update(f"{member.filename}\0{member.external_attr}\0{content}\0".encode())
-        name = digest.hexdigest()[:32]
-        if not store.exists(snapshot_key(name)):
-            store.put(snapshot_key(name), file)
-    return name
+        on_error.pop_all()
+    return Snapshot(digest.hexdigest()[:32], file)
 
 
 Ignores = list[tuple[Path, GitIgnoreSpec]]

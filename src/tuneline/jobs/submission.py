@@ -2,131 +2,99 @@
 
 import hashlib
 import json
-import logging
-import re
-import secrets
-import socket
-import time
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tuneline.accelerators import usage
 from tuneline.durations import seconds
 from tuneline.errors import InputError
-from tuneline.jobs.data import Uploads
 from tuneline.jobs.handles import Handle, OpenTracker
-from tuneline.jobs.packaging import Trainer, attach_code, describe
-from tuneline.jobs.request import resolve_options
+from tuneline.jobs.parcel import Parcel
+from tuneline.jobs.request import Request
 from tuneline.layout import RunFolder
 from tuneline.records import Inputs, Run, TaskInput
-from tuneline.store import Store
 
 H = TypeVar("H", bound=Handle)
-MAX_TASKS = 100_000
-_ID = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
+
+# What differs between two processes that submit the same.
+_INCIDENTAL: Any = {
+    **dict.fromkeys(
+        ["format", "created", "host", "settings", "fingerprint", "max_concurrent", "warnings"], True
+    ),
+    "work": {"cwd", "sys_path", "preload"},
+}
 
 
-def new_id(stem: str) -> str:
-    """A fresh id that is also a valid name for Kubernetes and Katib."""
-    stem = re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", stem.lower()))[:31].rstrip("-")
-    return f"{stem or 'run'}-{secrets.token_hex(4)}"
-
-
+@dataclass(frozen=True)
 class Submission:
-    """A run in the making. Nothing runs, and no run is stored, until `start`."""
+    """A run that has been checked offline. Nothing runs, and nothing is stored, until `start`."""
 
-    def __init__(self, stem: str, given: Mapping[str, Any], *, dry: bool = False, **fields: Any) -> None:
-        self._given, self._dry = given, dry
-        settings, options = resolve_options(given)
-        self._lease = None if given.get("lease") is None else seconds(given["lease"], "lease")
-        run_id = given.get("id") or new_id(stem)
-        if not isinstance(run_id, str) or not _ID.fullmatch(run_id):
-            raise InputError(
-                f"{run_id!r} is not a valid id. Use up to 40 lower-case letters, digits and '-', "
-                "starting with a letter."
-            )
-        self.run = Run(
-            id=run_id,
-            created=time.time(),
-            host=socket.gethostname(),
-            settings=settings,
-            options=options,
-            **fields,
-        )
-        self.folder = RunFolder(Store.open(settings), run_id)
-        usage(self.run, 0)  # Refuses a bad rate now, rather than in the driver.
-        self.uploads = Uploads(None if dry else self.folder.store)
-        self.inputs: list[TaskInput] = []
-        self.blobs: dict[str, bytes] = {}
+    request: Request
+    parcel: Parcel
+    run: Run
+    open_tracker: OpenTracker
 
-    def identify(self, name: str, *, exact: bool, namespace: str | None) -> None:
-        """Name the run after its Experiment, unless the caller gave an id; and likewise for the namespace."""
-        if not self._given.get("id"):
-            self.run.id = name if exact else new_id(name)
-            self.folder = RunFolder(self.folder.store, self.run.id)
-        if namespace and not self.run.settings.namespace:
-            self.run.settings = self.run.settings.model_copy(update={"namespace": namespace})
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.request.store, self.run.id)
 
-    def set_inputs(self, inputs: list[TaskInput]) -> None:
-        self.inputs, self.run.count = inputs, len(inputs)
+    def preview(self) -> list[dict[str, Any]]:
+        """The objects that would be sent to a cluster."""
+        return self.open_tracker(self.run, self.folder).preview()
 
-    def set_work(self, trainer: Trainer, fixed: Mapping[str, Any]) -> None:
-        """Call it after the inputs are set, so that the snapshot leaves out their data."""
-        self.run.work, blob = describe(trainer, fixed, self.uploads)
-        if blob:
-            self.blobs[self.folder.function_key] = blob
-        store = None if self._dry else self.folder.store
-        code, code_dir = self._given.get("code"), self._given.get("code_dir")
-        attach_code(self.run.work, trainer, store, self.uploads, code, code_dir)
-
-    def start(self, handle_type: type[H], open_tracker: OpenTracker) -> H:
+    def start(self, handle_type: type[H]) -> H:
         """Store the run and start it; or, if its id is taken by the same work, take that up."""
-        run, folder = self.run, self.folder
-        if run.settings.backend == "kubernetes":
-            from tuneline.cluster.apiserver import pinned
-
-            run.settings = pinned(run.settings)  # So that a later `wait` cannot stray to another cluster.
-        inputs = Inputs(tasks=self.inputs).to_bytes()
-        run.fingerprint = _fingerprint(run, inputs)
-        handle = handle_type(run, folder, open_tracker, started=True, lease=self._lease)
-        for notice in handle.tracker.check():
-            logging.getLogger("tuneline").warning(notice)
-
-        started = False
-        if not folder.store.exists(folder.run_key):
-            for key, blob in (self.blobs | ({folder.inputs_key: inputs} if self.inputs else {})).items():
-                folder.store.create(key, blob)
-            started = run.create(folder.store, folder.run_key)
-        if not started:
-            stored = folder.run()
-            if stored.fingerprint != run.fingerprint:
-                raise InputError(
-                    f"{run.id} already exists, with other code, values or options. Choose another name, or "
-                    f"remove it with: tuneline delete {run.id}",
-                    reason="AlreadyExists",
-                )
-            handle = handle_type(stored, folder, open_tracker, lease=self._lease)
-
+        run, started = self._store()
+        given = self.request.options.get("lease")
+        lease = None if given is None else seconds(given)
+        handle = handle_type(run, self.folder, self.open_tracker, started=started, lease=lease)
+        handle.warn(run.first_status())
         try:
             with handle.cancel_on_interrupt():
-                handle.tracker.start(self._lease)
+                handle.tracker.start(lease)
         except InputError:
             if started:  # Refused for good, so the name stays free.
-                folder.delete()
+                self.folder.delete()
             raise
         return handle
 
+    def _store(self) -> tuple[Run, bool]:
+        """The run under this id, and whether it is new."""
+        folder, chosen = self.folder, _choices(self.run, self.parcel.inputs)
+        if stored := type(self.run).read(folder.store, folder.run_key):
+            self._check_same(stored, chosen)
+            self.open_tracker(stored, folder).check()
+            return stored, False
 
-def check_count(count: int) -> None:
-    if not 0 < count <= MAX_TASKS:
-        raise InputError(f"A batch has 1 to {MAX_TASKS:,} tasks, and this one would have {count:,}.")
+        fingerprint = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:32]
+        run = self.run.model_copy(update={"fingerprint": fingerprint})
+        if run.settings.backend == "kubernetes":
+            from tuneline.cluster.apiserver import pinned  # The Kubernetes client takes seconds to import.
+
+            # So that a later `wait` cannot stray to another cluster.
+            run = run.model_copy(update={"settings": pinned(run.settings)})
+        notices = self.open_tracker(run, folder).check()
+        run = run.model_copy(update={"warnings": [*run.warnings, *self.parcel.warnings, *notices]})
+        self.parcel.send(folder)
+        stored = run.settle(folder.store, folder.run_key, durable=True)
+        if stored is not run:
+            self._check_same(stored, chosen)
+        return stored, stored is run
+
+    def _check_same(self, stored: Run, chosen: dict[str, Any]) -> None:
+        inputs = Inputs.read(self.folder.store, self.folder.inputs_key)
+        earlier = _choices(stored, inputs.tasks if inputs else [])
+        if differing := [name for name in earlier | chosen if earlier.get(name) != chosen.get(name)]:
+            raise InputError(
+                f"{stored.id} already exists, with other code, values or options: {', '.join(differing)}. "
+                f"Choose another name, or remove it with: tuneline delete {stored.id}",
+                reason="AlreadyExists",
+            )
 
 
-def _fingerprint(run: Run, inputs: bytes) -> str:
-    """Of what the user chose, leaving out what differs between two processes that submit the same."""
-    incidental: Any = {
-        **dict.fromkeys(["created", "host", "cwd", "settings", "fingerprint", "max_concurrent"], True),
-        "work": {"cwd", "sys_path", "preload"},
-    }
-    chosen = json.dumps(run.model_dump(exclude=incidental), sort_keys=True)
-    return hashlib.sha256(chosen.encode() + inputs).hexdigest()[:32]
+def _choices(run: Run, inputs: list[TaskInput]) -> dict[str, Any]:
+    """What the user chose, by name, as JSON."""
+    fields = run.model_dump(exclude=_INCIDENTAL)
+    for group in ("options", "work", "spec"):
+        fields |= fields.pop(group, {})
+    fields["inputs"] = [each.model_dump(exclude={"span"}) for each in inputs]
+    return dict(json.loads(json.dumps(fields)))

@@ -13,7 +13,6 @@ from typing import Any
 
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
-from tuneline.jobs.driver.task_sources import CANCELLED
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus, read_run
 from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
 from tuneline.kubeflow.client.server import Json, Server, Unavailable, connect, required, run_fields
@@ -22,6 +21,7 @@ from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.kubeflow.local.local_run import run_local
+from tuneline.outcomes import CANCELLED
 from tuneline.records import Marker, State
 from tuneline.store import Store, safe_name
 

@@ -41,9 +41,6 @@ class Printed:
     loose: bool = False  # `name: number` or a JSON line, which ranks below `name=number`.
     distance: int = 0
 
-    def __iter__(self):  # type: ignore[no-untyped-def]
-        return iter((self.name, self.value, self.loose))
-
 
 def distance(place: Place, loose: bool = False, naming: Naming = Naming.EXACT) -> int:
     """One number that orders readings by their place, then their form, then their label."""

@@ -152,7 +152,7 @@ def learning_curves(status: RunStatus, metric: str, curves: list[tuple[TaskStatu
         named.add(name)
     values = [value for _, series in curves for _, value in series.curve if value is not None]
     short = max(series.curve[-1][0] for _, series in curves if series.curve) < 8
-    return _figure(traces, _axis("report", dtick=1 if short else None), _value_axis(metric, values))
+    return _figure(traces, _axis("step", dtick=1 if short else None), _value_axis(metric, values))
 
 
 def timeline(status: RunStatus) -> Figure | None:

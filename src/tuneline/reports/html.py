@@ -62,6 +62,7 @@ def _curves(folder: RunFolder, status: RunStatus, metric: str) -> list[tuple[Tas
     others = [task for task in status.tasks if metric in task.metrics and task is not status.best_task]
     tasks = [*others[:: len(others) // MAX_CURVES + 1], *filter(None, [status.best_task])]
     with ThreadPoolExecutor(16) as pool:
-        attempts = pool.map(lambda task: folder.attempt(task.name, task.attempts), tasks)
-        pairs = zip(tasks, attempts, strict=True)
-        return [(task, each.metrics[metric]) for task, each in pairs if each and metric in each.metrics]
+        pairs = zip(
+            tasks, pool.map(lambda task: folder.measurements(task.name, task.attempts), tasks), strict=True
+        )
+        return [(task, each.metrics[metric]) for task, each in pairs if metric in each.metrics]

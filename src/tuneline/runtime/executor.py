@@ -4,15 +4,17 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
 from tuneline.layout import RunFolder
-from tuneline.records import Attempt, Run, State, Task
-from tuneline.runtime.execution import Ending, Execution
+from tuneline.outcomes import Outcome, Reason, State
+from tuneline.records import Attempt, Run, Task
+from tuneline.runtime.execution import Execution
 from tuneline.runtime.launcher import Launcher
 from tuneline.runtime.mirrors import CompilationCache
+from tuneline.runtime.supervision import Stop
 
 PREEMPTION_GRACE = 20.0  # Of the 30 s that a pod gets; the rest is for uploading the checkpoint.
 _PATHS_TO_DROP = "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX"
@@ -22,13 +24,21 @@ class Executor:
     """Runs attempts one after another. As a context manager it owns SIGTERM and SIGINT.
 
     `once` says that there will be a single attempt, so a fork server would gain nothing. `echo` copies the
-    log to standard output, for `kubectl logs` and Katib's collector.
+    log to standard output, for `kubectl logs` and Katib's collector. `ring` wakes the driver.
     """
 
-    def __init__(self, folder: RunFolder, run: Run, *, once: bool = True, echo: bool = True) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        run: Run,
+        *,
+        once: bool = True,
+        echo: bool = True,
+        ring: Callable[[], None] = lambda: None,
+    ) -> None:
         self.folder, self.run = folder, run
         self.terminating = False
-        self._echo = echo
+        self._echo, self._ring = echo, ring
         self._scratch = tempfile.TemporaryDirectory(
             prefix="tuneline-", dir=os.environ.get("TUNELINE_SCRATCH"), ignore_cleanup_errors=True
         )
@@ -58,7 +68,13 @@ class Executor:
 
     def open(self, tasks: Sequence[Task]) -> Execution:
         return Execution(
-            self.folder, self.run, tasks, self._launcher, Path(self._scratch.name), echo=self._echo
+            self.folder,
+            self.run,
+            tasks,
+            self._launcher,
+            Path(self._scratch.name),
+            echo=self._echo,
+            ring=self._ring,
         )
 
     def execute(self, tasks: Sequence[Task]) -> list[Attempt]:
@@ -66,16 +82,16 @@ class Executor:
         if self._cache:
             self._cache.pull()
         with self.open(tasks) as execution:
-            ending = self.preemption() or execution.run(self.preemption)
+            stop = self.preemption()
+            outcome = stop.outcome if stop else execution.run(self.preemption)
             if self._cache:
-                self._cache.push(whole=ending.exit_code in (0, 1))
-            return execution.commit(ending)
+                self._cache.push(whole=outcome.exit_code in (0, 1))
+            return execution.commit(outcome)
 
-    def preemption(self) -> Ending | None:
-        """The ending that a SIGTERM calls for, once there has been one."""
+    def preemption(self) -> Stop | None:
+        """The stop that a SIGTERM calls for, once there has been one."""
         if not self.terminating:
             return None
-        ending = Ending(State.FAILED, "Preempted", "It was told to stop (SIGTERM).")
-        if not self.folder.store.exists(self.folder.cancel_key):
-            ending.grace = PREEMPTION_GRACE
-        return ending
+        outcome = Outcome(State.FAILED, Reason.PREEMPTED, "It was told to stop (SIGTERM).")
+        cancelled = self.folder.store.exists(self.folder.cancel_key)
+        return Stop(outcome) if cancelled else Stop(outcome, PREEMPTION_GRACE)

@@ -11,7 +11,7 @@ from typing import Any
 
 from tuneline.errors import SetupError
 from tuneline.layout import RunFolder
-from tuneline.records import DataRef, Run, Task, Work
+from tuneline.records import Command, DataRef, Function, Run, Task
 from tuneline.runtime.child.calls import Call
 from tuneline.runtime.children import Child, Mode, Worker
 from tuneline.runtime.staging import extract_snapshot, fetch_data
@@ -21,7 +21,7 @@ _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
-    """Put values in their `{name}` places, in one pass, so that a value is never read as a place."""
+    """Put values in their `{name}` placeholders, in one pass, so that a value is never read as one."""
 
     def text(match: re.Match[str]) -> str:
         value = values.get(match[1], match[0])
@@ -50,7 +50,7 @@ class Launcher:
         self, folder: RunFolder, run: Run, scratch: Path, env: dict[str, str], *, once: bool
     ) -> None:
         self._folder, self._scratch, self._objective = folder, scratch, run.objective
-        self._work = run.work or Work(kind="command", cwd=run.cwd)
+        self._work = run.work
         self._packed = run.options.pack > 1
         self._env = env
         self._mode: Mode = "fork" if sys.platform == "linux" and not once else "fresh"
@@ -66,19 +66,20 @@ class Launcher:
         return self._root / self._work.cwd
 
     def start(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
-        if self._work.kind == "function":
-            return self._call(tasks, env, scratch, log)
-        task, cwd = tasks[0], str(self.cwd)
-        if task.job:
+        work, task = self._work, tasks[0]
+        if isinstance(work, Function):
+            return self._call(work, tasks, env, scratch, log)
+        cwd = str(self.cwd)
+        if isinstance(work, Command):
+            values = work.params | task.input.params | self._paths(work.data | task.input.data)
+            argv, declared = fill_command(work.command, values), dict[str, str]()
+        else:
             argv, declared = _expand(primary_container(task), task.name)
             if (path := task.collector.path) and (own := str(metrics_path(task, scratch))) != path:
                 argv = [word.replace(path, own) for word in argv]
                 declared = {name: value.replace(path, own) for name, value in declared.items()}
             if os.path.isdir(wanted := primary_container(task).get("workingDir", "")):
                 cwd = wanted
-        else:
-            values = self._work.params | task.input.params | self._paths(self._work.data | task.input.data)
-            argv, declared = fill_command(self._work.command, values), {}
         try:
             return Child(argv, self._env | declared | env, cwd, log)
         except OSError as error:
@@ -92,21 +93,23 @@ class Launcher:
                 f"Cannot pass {argv[0]} its arguments: {error}. Set PYTHONUTF8=1, and leave out any NUL."
             ) from None
 
-    def learn(self, outcome: Mapping[str, Any]) -> None:
+    def learn(self, summary: Mapping[str, Any]) -> None:
         """Note what a child imported, so that the fork server has it ready for the next."""
-        if "imports" in outcome:
-            self._imports, self._import_env = outcome["imports"], outcome["env"]
+        if "imports" in summary:
+            self._imports, self._import_env = summary["imports"], summary["env"]
 
     def close(self) -> None:
         if self._worker:
             self._worker.close()
 
-    def _call(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
+    def _call(
+        self, work: Function, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int
+    ) -> Child:
         here = f"{sys.version_info.major}.{sys.version_info.minor}"
-        if self._work.python not in (None, here):
+        if work.python not in (None, here):
             raise SetupError(
-                f"The function was sent from Python {self._work.python}, but the task runs on Python {here}. "
-                f"Use an image with Python {self._work.python}, or submit from Python {here}.",
+                f"The function was sent from Python {work.python}, but the task runs on Python {here}. "
+                f"Use an image with Python {work.python}, or submit from Python {here}.",
                 reason="PythonMismatch",
             )
         arguments = None
@@ -120,14 +123,14 @@ class Launcher:
             params=[task.input.params for task in tasks],
             packed=self._packed,
             objective=self._objective.name if self._objective else None,
-            data=self._paths(self._work.data | tasks[0].input.data),
+            data=self._paths(work.data | tasks[0].input.data),
             env=env,
             cwd=str(self.cwd),
-            sys_path=[str(self._root / entry) for entry in self._work.sys_path],
+            sys_path=[str(self._root / entry) for entry in work.sys_path],
         )
         worker = self._live_worker()
         if self._mode == "fork":
-            wanted = self._work.preload if self._imports is None else self._imports
+            wanted = work.preload if self._imports is None else self._imports
             if wanted is not self._preloaded:
                 call.preload, call.preload_env, self._preloaded = wanted, self._import_env, wanted
             call.list_imports = self._imports is None

@@ -22,7 +22,6 @@ class LogWriter:
     def __init__(self, store: Store, attempt_prefix: str) -> None:
         self._store, self._prefix = store, f"{attempt_prefix}/log"
         self._secrets = [os.fsencode(secret) for secret in credentials()]
-        self._interval = 0.3 if store.folder else 2.0
         self._buffer = bytearray()
         self._stored_tail = b""
         self._flushed = time.monotonic()
@@ -31,7 +30,7 @@ class LogWriter:
     def write(self, data: bytes) -> None:
         """Add to the log, and store a chunk if one is due. Empty data does only the latter."""
         self._buffer += data
-        if len(self._buffer) >= _CHUNK_BYTES or time.monotonic() - self._flushed > self._interval:
+        if len(self._buffer) >= _CHUNK_BYTES or time.monotonic() - self._flushed > self._store.pace:
             self._store_chunk(self._possible_secret())
 
     def flush(self) -> None:

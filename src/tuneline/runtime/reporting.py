@@ -1,17 +1,71 @@
-"""`tuneline.report`. It prints, so it works the same under tuneline, under Katib and under neither."""
+"""`tuneline.report`: a line for people and for Katib, and in a task a record for the runner too."""
 
+import math
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, SupportsFloat
 
 from tuneline.errors import InputError
+from tuneline.runtime.channel import VARIABLE, Report, Sender
+
+ENDED_EARLY = 143  # The exit code of a trial that was paused or stopped, as if by SIGTERM.
+
+before_waiting: list[Callable[[], None]] = []
+"""Called before a report that may pause the trial, so that a checkpoint can be made whole."""
 
 _NAME = re.compile(r"[^\W\d][\w./|-]{0,127}")
 _collected: ContextVar[list[dict[str, Any]] | None] = ContextVar("collected", default=None)
+_lock = threading.RLock()
+_sender: Sender | None = None
+
+
+def report(*, step: SupportsFloat | None = None, **metrics: SupportsFloat) -> None:
+    """Record one step's metrics, as in `report(step=epoch, val_loss=0.31)`. Outside a task it only prints.
+
+    Without `step`, each metric's reports are numbered from 1. A search may pause or stop the trial here, by
+    raising `SystemExit`, so save a checkpoint before the call and not after it.
+    """
+    given = metrics if step is None else {"step": step, **metrics}
+    if (collected := _collected.get()) is not None:
+        collected.append({check_metric_name(name): value for name, value in given.items()})
+    else:
+        deliver(given)
+
+
+def deliver(given: Mapping[str, Any], position: int = 0) -> None:
+    """Send and print a report, whose step is among its values. `position` is its task's, in a pack."""
+    values = {}
+    for name, value in given.items():
+        if (number := as_number(value)) is None:
+            raise InputError(f"The metric {name} is {value!r:.80}. Report a single number.")
+        values[check_metric_name(name)] = number
+    step = values.get("step")
+    if step is not None:
+        step = int(step) if step.is_integer() else step if math.isfinite(step) else None
+
+    with _lock:
+        sender = _connect()
+        waits = sender is not None and sender.must_wait(step, values)
+        if sender is None or sender.go_on:
+            for prepare in before_waiting if waits else ():
+                prepare()
+            _print(values)
+        if sender is not None and sender.go_on:
+            with suppress(BrokenPipeError):  # The attempt is over, and this process outlives it.
+                sender.send(Report(step, time.time(), values, waits, position))
+    if sender is not None and not sender.go_on:
+        sys.exit(ENDED_EARLY)
+
+
+def ended_early() -> bool:
+    """Whether this task has been told to pause or stop."""
+    return _sender is not None and _sender.address == os.environ.get(VARIABLE) and not _sender.go_on
 
 
 def in_task() -> bool:
@@ -38,7 +92,7 @@ def check_metric_name(name: str) -> str:
 
 @contextmanager
 def collecting() -> Iterator[list[dict[str, Any]]]:
-    """Gather reports instead of printing them, since values that JAX is tracing are not numbers yet."""
+    """Gather reports instead of sending them, since values that JAX is tracing are not numbers yet."""
     reports: list[dict[str, Any]] = []
     token = _collected.set(reports)
     try:
@@ -47,18 +101,30 @@ def collecting() -> Iterator[list[dict[str, Any]]]:
         _collected.reset(token)
 
 
-def report(**metrics: Any) -> None:
-    """Record one step's metrics, as in `report(val_loss=0.31, accuracy=0.9)`."""
-    if (collected := _collected.get()) is not None:
-        collected.append({check_metric_name(name): value for name, value in metrics.items()})
-        return
-    pairs = []
-    for name, value in metrics.items():
-        if (number := as_number(value)) is None:
-            raise InputError(f"The metric {name} is {value!r:.80}. Report a single number.")
-        pairs.append(f"{check_metric_name(name)}={number!r}")
+def _connect() -> Sender | None:
+    """The channel of the task that this process is running now. A reused worker runs one after another."""
+    global _sender
+    address = os.environ.get(VARIABLE)
+    if _sender is not None and _sender.address != address:
+        _sender.close()
+        _sender = None
+    if _sender is None and address:
+        with suppress(OSError):  # In a container or on another machine, the printed line has to do.
+            _sender = Sender(address)
+    return _sender
+
+
+def _print(values: Mapping[str, float]) -> None:
     # The prefix parts the first name from an unfinished progress bar. In a task the line must reach the
     # log even while the user's code redirects `sys.stdout`.
     stream = sys.__stdout__ if in_task() and sys.__stdout__ else sys.stdout
-    stream.write(f"[tuneline] {' '.join(pairs)}\n")
+    stream.write(f"[tuneline] {' '.join([f'{name}={value!r}' for name, value in values.items()])}\n")
     stream.flush()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()  # Another thread may have held it.
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,7 +1,8 @@
 """A unit's main process: `python -m tuneline.runtime.runner RUN_ID UNIT [--bell]`.
 
 It takes the unit's assignments from the store, in order. With `--bell`, the driver writes a byte to standard
-input for each new one, and the runner writes a byte to standard output for each result; without, both poll.
+input for each new one, and the runner writes one to standard output for each result and each question.
+Without it, both poll.
 """
 
 import itertools
@@ -24,7 +25,13 @@ _IDLE_LIMIT = 60.0  # With no driver to feed it, a pod gives its accelerator bac
 def serve(folder: RunFolder, unit: str, *, bell: bool) -> int:
     run = folder.run()
     first = folder.assignment(unit, 0)
-    with Executor(folder, run, once=first is None or first.last, echo=not bell) as executor:
+
+    def ring() -> None:
+        if bell:
+            with suppress(BrokenPipeError):
+                os.write(1, b".")
+
+    with Executor(folder, run, once=first is None or first.last, echo=not bell, ring=ring) as executor:
         for number in itertools.count():
             assignment = _next_assignment(executor, unit, number, bell) if number else first
             if assignment is None:
@@ -36,9 +43,7 @@ def serve(folder: RunFolder, unit: str, *, bell: bool) -> int:
 
                     return run_host(executor, task)
                 executor.execute(assignment.tasks)
-            if bell:
-                with suppress(BrokenPipeError):
-                    os.write(1, b".")
+            ring()
             if assignment.last:
                 break
     return 0

@@ -16,11 +16,13 @@ import psutil
 
 from tuneline.errors import InputError, TunelineError
 from tuneline.layout import RunFolder
-from tuneline.metrics import MetricReader
+from tuneline.outcomes import EARLY_STOPPED, Outcome, Reason, State
 from tuneline.params.space import Parameter, read_parameters
-from tuneline.records import Attempt, Collector, Run, Series, State, Task, TaskInput
-from tuneline.runtime.execution import Ending, Execution
+from tuneline.records import Attempt, Collector, Rank, Run, Series, Task, TaskInput
+from tuneline.runtime.execution import Execution
 from tuneline.runtime.executor import Executor
+from tuneline.runtime.recorder import record_loss
+from tuneline.runtime.supervision import Stop
 from tuneline.store import PatientStore
 
 METRICS_FILE = "/var/log/katib/metrics.json"
@@ -30,12 +32,12 @@ PREEMPTED = 143  # The Job does not count this exit code as a failure.
 _COLLECTOR_SETTLES = 2.0  # From its start until it has found this process.
 
 
-class Reports:
+class KatibFeed:
     """Passes metrics on to Katib: as they come if it is to stop trials early, and otherwise at the end."""
 
-    def __init__(self, *, live: bool) -> None:
-        self._live = live
-        self._sent: dict[str, int] = {}
+    def __init__(self, run: Run, *, live: bool) -> None:
+        self._run, self._live = run, live
+        self._sent: dict[tuple[str, Rank], int] = {}
         Path(METRICS_FILE).touch()  # The collector spins until it exists.
 
     def update(self, metrics: Mapping[str, Series]) -> None:
@@ -44,21 +46,26 @@ class Reports:
                 self._write(name, self._unsent(name, series))
 
     def finish(self, metrics: Mapping[str, Series]) -> None:
+        objective = self._run.objective
         for name, series in metrics.items():
             if series.latest is None:
                 continue  # It diverged, and its earlier values must not draw the search towards it.
-            values = self._unsent(name, series)
-            if series.returned and not self._live:
-                values = [series.latest]  # Alone, since Katib would prefer a better report to it.
-            elif len(series.curve) < series.count:  # Thinned, or ending in a returned value.
-                values += [series.latest] if series.returned else [series.min, series.max, series.latest]
+            values, strategy = self._unsent(name, series), self._run.strategy(name)
+            not_its_best = objective and name == objective.name and strategy != objective.best
+            if (series.returned or not_its_best) and not self._live:
+                values = [series.value(strategy)]  # Alone, since Katib would prefer a better report to it.
+            elif series.returned:
+                values.append(series.latest)
+            elif len(series.points) < series.count:  # Thinned.
+                values += [series.min, series.max, series.latest]
             self._write(name, values)
         if self._live:
             time.sleep(1)  # A collector that decides to stop a trial that has gone crashes, and fails it.
 
     def _unsent(self, name: str, series: Series) -> list[float | None]:
-        sent, self._sent[name] = self._sent.get(name, 0), series.count
-        return [value for number, value in series.curve if number > sent] if series.count > sent else []
+        new = series.count - self._sent.get((name, series.rank), 0)
+        self._sent[name, series.rank] = series.count
+        return [value for _, value in series.curve[-new:]] if new > 0 else []
 
     def _write(self, name: str, values: Sequence[float | None]) -> None:
         if lines := [json.dumps({name: repr(value)}) + "\n" for value in values if value is not None]:
@@ -69,19 +76,19 @@ class Reports:
 class TrialExecutor(Executor):
     """Tells Katib's early stopping from a pre-emption. Both arrive as SIGTERM."""
 
-    def __init__(self, folder: RunFolder, run: Run, reports: Reports) -> None:
+    def __init__(self, folder: RunFolder, run: Run, feed: KatibFeed) -> None:
         super().__init__(folder, run)
-        self._reports = reports
+        self._feed = feed
 
     def open(self, tasks: Sequence[Task]) -> Execution:
         self._execution = super().open(tasks)
         return self._execution
 
-    def preemption(self) -> Ending | None:
-        self._reports.update(self._execution.metrics.series)
+    def preemption(self) -> Stop | None:
+        self._feed.update(self._execution.recorder.metrics.series)
         # The collector leaves this mark, named after the shell that Katib puts around the command.
         if self.terminating and Path(METRICS_FILE).with_name(f"{os.getppid()}.pid").exists():
-            return Ending(State.EARLY_STOPPED, "EarlyStopped", "It was behind the finished trials.")
+            return Stop(EARLY_STOPPED)
         return super().preemption()
 
 
@@ -93,42 +100,37 @@ def run_trial(folder: RunFolder, name: str, assignments: Mapping[str, str]) -> i
         key.lstrip("-"): Parameter.exact(key, parameters[key].dimension).value(text)
         for key, text in assignments.items()
     }
-    reports = Reports(live="earlyStopping" in manifest["spec"])
-    with TrialExecutor(folder, run, reports) as executor:
-        count, attempt = _earlier_attempts(folder, name)
+    feed = KatibFeed(run, live="earlyStopping" in manifest["spec"])
+    with TrialExecutor(folder, run, feed) as executor:
+        task = Task(
+            index=0,
+            name=name,
+            input=TaskInput(args=params, params=params),
+            collector=Collector(pattern=run.metric_pattern),
+        )
+        attempt = _last_attempt(folder, run, task)
         # A pod can be lost after its attempt was committed, and before Katib has heard of it.
         if attempt is None or attempt.state is State.FAILED:
-            task_input = TaskInput(args=params, params=params)
-            task = Task(index=_claim_index(folder, name), name=name, attempt=count + 1, input=task_input)
+            task.index = _claim_index(folder, name)
             [attempt] = executor.execute([task])
         if attempt.state is State.FAILED:
             print(attempt.message, file=sys.stderr)
-            return PREEMPTED if attempt.interrupted else 1
+            return PREEMPTED if attempt.outcome.interrupted else 1
         if attempt.state is State.SUCCEEDED or not executor.terminating:
             _await_collector(executor)
-            reports.finish(attempt.metrics)
+            feed.finish(attempt.metrics)
     return 0
 
 
-def _earlier_attempts(folder: RunFolder, name: str) -> tuple[int, Attempt | None]:
-    """How many there were, and the last. One whose pod vanished is committed here, from its log."""
+def _last_attempt(folder: RunFolder, run: Run, task: Task) -> Attempt | None:
+    """Find it, and number the task as the next. One whose pod vanished is committed here."""
     last = None
-    for number in itertools.count(1):
-        attempt = folder.attempt(name, number)
-        if attempt is None:
-            chunks = folder.store.list(f"{folder.attempt_prefix(name, number)}/log")
-            if not chunks:
-                break
-            reader = MetricReader(Collector(), last.metrics if last and last.interrupted else None)
-            for key in chunks:
-                reader.feed(folder.store.get(key))
-            now = time.time()
-            attempt = Attempt(
-                state=State.FAILED, reason="Lost", started=now, finished=now, metrics=reader.series
-            )
-            attempt.create(folder.store, folder.result_key(name, number))
-        last = attempt
-    return number - 1, last
+    while (attempt := folder.attempt(task.name, task.attempt)) or folder.store.list(
+        folder.attempt_prefix(task.name, task.attempt)
+    ):
+        last = attempt or record_loss(folder, run, task, Outcome(State.FAILED, Reason.LOST), None)
+        task.attempt += 1
+    return last
 
 
 def _claim_index(folder: RunFolder, name: str) -> int:

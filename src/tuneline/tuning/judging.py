@@ -1,39 +1,53 @@
-"""Judging trials and experiments. Both engines use it, so that they agree."""
+"""Judging trials. Both engines use it, so that they agree."""
 
-from collections.abc import Mapping
-
-from tuneline.jobs.driver.task_sources import Verdict
+from tuneline.outcomes import Outcome, Reason, State
 from tuneline.printed import metric_names
-from tuneline.records import RunStatus, Series, State, TaskStatus
+from tuneline.records import Function, Measurements, TaskStatus
 from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.search_run import SearchRun
+from tuneline.tuning.spec import SearchSpec
 
 
-def judge(trial: TaskStatus, series: Mapping[str, Series], log_tail: str, experiment: Experiment) -> None:
-    """Give a finished trial its metrics, and fail it unless it ended on a finite objective."""
-    strategies, objective = experiment.strategies, experiment.objective.name
-    trial.metrics = {name: each.value(strategies.get(name, "latest")) for name, each in series.items()}
-    if trial.state not in (State.SUCCEEDED, State.EARLY_STOPPED) or trial.metrics.get(objective) is not None:
+def judge(trial: TaskStatus, shown: Measurements, log: str, run: SearchRun) -> None:
+    """Fail a measured trial unless it ended on a finite objective."""
+    objective = run.spec.objective.name
+    if not trial.eligible or trial.metrics.get(objective) is not None:
         return
-    trial.state, trial.log_tail = State.FAILED, log_tail
-    if objective in series:
-        trial.reason, trial.message = "NonFiniteMetric", f"Its last {objective} was NaN, infinite or empty."
+    if objective in shown.metrics:
+        message = f"Its last {objective} was NaN, infinite or empty."
+        trial.outcome = Outcome(State.FAILED, Reason.NON_FINITE_METRIC, message)
+        return
+    if run.metric_pattern:
+        missing = f"printed a line that metric_pattern matches, nor reported {objective}"
+    elif isinstance(run.work, Function):
+        missing = f"printed {objective}=NUMBER, nor reported or returned it"
     else:
-        names = ", ".join(sorted({*series, *metric_names(log_tail)})) or "none"
-        trial.reason = "NoMetric"
-        trial.message = f"It never printed {objective}=NUMBER. The metrics that it did print: {names}."
+        missing = f"printed {objective}=NUMBER"
+    names = ", ".join(sorted({*shown.metrics, *metric_names(log)})) or "none"
+    trial.outcome = Outcome(
+        State.FAILED, Reason.NO_METRIC, f"It never {missing}. The metrics that it did print: {names}."
+    )
 
 
-def reached_goal(trial: TaskStatus, experiment: Experiment) -> bool:
-    value, goal = trial.metrics.get(experiment.objective.name), experiment.goal
-    if value is None or goal is None or trial.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
+def reached_goal(trial: TaskStatus, spec: SearchSpec) -> bool:
+    """With halving only a full training counts, since no other can win."""
+    value = trial.metrics.get(spec.objective.name)
+    if value is None or spec.goal is None or not trial.eligible:
         return False
-    return value <= goal if experiment.objective.direction == "minimize" else value >= goal
+    counts = not spec.trial_steps or trial.is_whole(spec.trial_steps)
+    return counts and spec.objective.loss(value) <= spec.objective.loss(spec.goal)
 
 
-def conclude(status: RunStatus, verdict: Verdict) -> Verdict:
-    """How an experiment ends: as the search says, except that success needs a usable trial."""
-    if verdict.state is not State.SUCCEEDED or status.best is not None:
-        return verdict
-    failures = status.failure_groups()
-    cause = f"{failures[0].count} failed like this: {failures[0].message}" if failures else verdict.message
-    return Verdict(State.FAILED, "NoUsableTrial", f"No trial gave a usable objective. {cause}")
+def too_many_failures(count: int, run: SearchRun) -> Outcome:
+    limit = (
+        "maxFailedTrialCount"
+        if run.experiment and not Experiment(run.experiment).generated
+        else "max_failed_trials"
+    )
+    if run.spec.max_failed_trials is None:
+        return Outcome(
+            State.FAILED, Reason.TOO_MANY_FAILURES, f"{count} trials failed. To allow more, set {limit}."
+        )
+    return Outcome(
+        State.FAILED, Reason.TOO_MANY_FAILURES, f"{count} failed, which is all that {limit} allows."
+    )

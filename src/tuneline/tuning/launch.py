@@ -1,109 +1,117 @@
-"""Submitting an Experiment to an engine."""
+"""Making a submission of a search, whether it was said in Python or in a Katib Experiment."""
 
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tuneline.durations import Duration, seconds
 from tuneline.errors import InputError
-from tuneline.jobs.packaging import Trainer, check_places, is_function, split_command
+from tuneline.jobs.parcel import Parcel
+from tuneline.jobs.request import Request, new_id, scoring
 from tuneline.jobs.submission import Submission
-from tuneline.params import Choice, bind
-from tuneline.tuning.experiment.manifest import Experiment
-from tuneline.tuning.lookup import open_tracker
-from tuneline.tuning.result import ExperimentHandle
+from tuneline.jobs.trainers import Trainer, check_places, is_function, split_command
+from tuneline.options import SubmitOptions, TuneAsyncOptions
+from tuneline.params import bind
+from tuneline.records import PodTemplate, Work
+from tuneline.tuning.algorithms.axes import middle
+from tuneline.tuning.engines.base import Engine
+from tuneline.tuning.engines.choice import choose_engine, open_tracker
+from tuneline.tuning.experiment.importing import to_spec
+from tuneline.tuning.from_python import Space, read_search, with_limits
+from tuneline.tuning.search_run import SearchRun
+from tuneline.tuning.spec import SearchSpec
 
 
-def prepare(
-    source: Any,
-    trainer: Trainer | None = None,
-    *,
-    fixed: Mapping[str, Any] | None = None,
-    initial: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
-    max_duration: Duration | None = None,
-    max_concurrent: int | None = None,
-    finish_running: bool = False,
-    dry: bool = False,
-    **options: Any,
-) -> Submission:
-    """Lint an Experiment and make a run of it. With a trainer, that replaces the Experiment's own trial."""
-    from tuneline.tuning.engines.embedded import adapt
-    from tuneline.tuning.experiment.load import as_experiment
-
-    if options.get("engine") == "katib" and not options.get("backend"):
-        options["backend"] = "kubernetes"  # Asking for Katib is asking for a cluster.
-    submission = Submission("experiment", options, dry=dry, kind="experiment", finish_running=finish_running)
-    run = submission.run
-    spans_hosts = run.options.hosts > 1 and not run.settings.engine
-    run.engine = "embedded" if spans_hosts else run.settings.default_engine
-    if run.engine == "katib" and run.settings.backend != "kubernetes":
+def of_space(trainer: Trainer, space: Space | None, options: TuneAsyncOptions) -> Submission:
+    request, engine = _open(options)
+    spec, warnings = read_search(space, options, engine.default_algorithm)
+    spec, scored = with_limits(spec, options), scoring(spec.objective, options)
+    if not (spec.max_trials or spec.max_total_steps or spec.max_duration):
         raise InputError(
-            "The katib engine runs on a cluster. Add --backend kubernetes, or use --engine embedded."
+            "Say how many trials to run: max_trials=20. Or give max_total_steps, or max_duration."
         )
-    experiment = as_experiment(source, run.engine)
-    if experiment.generated and trainer is None:
+    at_once = options.get("max_concurrent") or request.concurrency(on_cluster=3)
+    parcel, name = Parcel(request), options.get("name")
+    run = request.run(
+        SearchRun,
+        name if name and engine.keeps_names else new_id(name or "tune"),
+        name=name or "tune",
+        work=_pack(parcel, trainer, spec, options.get("fixed") or {}),
+        max_concurrent=min(at_once, spec.max_trials or at_once),
+        warnings=warnings,
+        **_search_fields(spec, engine) | scored,
+    )
+    return Submission(request, parcel, engine.prepare(run), open_tracker)
+
+
+def of_experiment(
+    source: Any, trainer: Trainer | None, options: SubmitOptions, *, dry: bool = False
+) -> Submission:
+    """With a trainer, that replaces the Experiment's own trial."""
+    from tuneline.tuning.experiment.load import as_experiment  # Jinja and YAML, which `tune` does without.
+
+    request, engine = _open(options)
+    experiment = as_experiment(source, engine.name)
+    spec = with_limits(to_spec(experiment), options)
+    fields = _search_fields(spec, engine) | scoring(spec.objective, options, experiment.strategies)
+    if experiment.namespace and not request.settings.namespace:
+        fields["settings"] = request.settings.model_copy(update={"namespace": experiment.namespace})
+    named = engine.keeps_names and "name" in experiment.manifest["metadata"]
+    run_id = request.run_id(experiment.name if named else new_id(experiment.name))
+
+    parcel = Parcel(request, dry=dry)
+    work: Work = PodTemplate(cwd=str(Path.cwd()))
+    if trainer is not None:
+        work = _pack(parcel, trainer, spec, options.get("fixed") or {})
+    elif experiment.generated:
         raise InputError(
             f"{experiment.name} was generated for a trainer. Pass both: tune(trainer, experiment=...)"
         )
-
-    run.name = experiment.name
-    # Katib knows an Experiment by its name. Here each run is a new one, unless the caller names the id.
-    exact = run.engine == "katib" and "name" in experiment.manifest["metadata"]
-    submission.identify(experiment.name, exact=exact, namespace=experiment.namespace)
-    experiment = experiment.renamed(run.id)
-    run.experiment, run.objective, run.count = (
-        experiment.manifest,
-        experiment.objective,
-        experiment.max_trials,
-    )
-    run.max_concurrent, run.cwd = max_concurrent or experiment.parallel_trials, str(Path.cwd())
-    run.max_duration = None if max_duration is None else seconds(max_duration, "max_duration")
-    points = [initial] if isinstance(initial, Mapping) else list(initial or [])
-    run.initial = [experiment.typed(_assignments(experiment, point)) for point in points if point]
-    if trainer is not None:
-        _check_trainer(trainer, experiment, fixed or {})
-        submission.set_work(trainer, fixed or {})
-    elif fixed:
+    elif options.get("fixed"):
         raise InputError(
             "fixed gives values to a trainer. For an Experiment's own trial, use template variables."
         )
-    if run.engine == "katib" and trainer is None:
-        # The Experiment's own pod spec gets only what was asked for, not this machine's KERAS_* and JAX_*.
-        run.options.env = {name: run.options.env[name] for name in options.get("env") or {}}
-    if run.engine == "embedded":
-        for notice in adapt(run, experiment):
-            logging.getLogger("tuneline").warning(notice)
-    return submission
+    elif not engine.inherits_environment:
+        asked = {name: request.task.env[name] for name in options.get("env") or {}}
+        fields["options"] = request.task.model_copy(update={"env": asked})
+    run = request.run(
+        SearchRun,
+        run_id,
+        name=experiment.name,
+        work=work,
+        experiment=experiment.renamed(run_id).manifest,
+        max_concurrent=options.get("max_concurrent") or experiment.parallel_trials,
+        **fields,
+    )
+    return Submission(request, parcel, engine.prepare(run), open_tracker)
 
 
-def launch(source: Any, trainer: Trainer | None = None, **options: Any) -> ExperimentHandle:
-    return prepare(source, trainer, **options).start(ExperimentHandle, open_tracker)
+def preview(source: Any, options: SubmitOptions) -> list[dict[str, Any]]:
+    """The Experiment as it would run, and what else would be sent to a cluster."""
+    submission = of_experiment(source, None, options, dry=True)
+    sent = submission.preview()
+    return (
+        sent
+        if any(each["kind"] == "Experiment" for each in sent)
+        else [submission.run.experiment or {}, *sent]
+    )
 
 
-def preview(source: Any, **options: Any) -> list[dict[str, Any]]:
-    """What `launch` would send to a cluster; locally, the Experiment itself."""
-    submission = prepare(source, dry=True, **options)
-    run = submission.run
-    sent = open_tracker(run, submission.folder).preview()
-    return sent if run.engine == "katib" else [run.experiment or {}, *sent]
+def _open(options: SubmitOptions) -> tuple[Request, Engine]:
+    if options.get("engine") == "katib" and not options.get("backend"):
+        options = options | {"backend": "kubernetes"}  # Asking for Katib is asking for a cluster.
+    request = Request(options)
+    return request, choose_engine(request)
 
 
-def _assignments(experiment: Experiment, point: Mapping[str, Any]) -> dict[str, str]:
-    declared = {name.lstrip("-"): name for name in experiment.space}
-    return {
-        declared.get(name.lstrip("-"), name): experiment.text(name, value) for name, value in point.items()
-    }
+def _search_fields(spec: SearchSpec, engine: Engine) -> dict[str, object]:
+    return {"kind": "experiment", "spec": spec, "engine": engine.name, "count": spec.max_trials}
 
 
-def _check_trainer(trainer: Trainer, experiment: Experiment, fixed: Mapping[str, Any]) -> None:
-    sample = {
-        name.lstrip("-"): each.values[0] if isinstance(each, Choice) else each.low
-        for name, each in experiment.space.items()
-    }
-    if both := sample.keys() & fixed.keys():
+def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str, Any]) -> Work:
+    if both := spec.space.keys() & fixed.keys():
         raise InputError(f"{', '.join(sorted(both))} is both searched and fixed. Keep it in one place.")
     if not is_function(trainer):
-        check_places(split_command(trainer), sample)  # type: ignore[arg-type]
+        check_places(split_command(trainer), spec.space)
     elif callable(trainer):
-        bind(sample, trainer)
+        bind(middle(spec.space), trainer)
+    return parcel.pack(trainer, fixed)

@@ -1,25 +1,14 @@
-"""Finding a run by what a person calls it, and the engine that follows it."""
+"""Finding a run by what a person calls it."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from tuneline.errors import NotFound, did_you_mean
-from tuneline.jobs.driver.driver_tracker import DriverTracker
-from tuneline.jobs.tracker import Tracker
+from tuneline.errors import InputError, NotFound, did_you_mean
 from tuneline.layout import RunFolder
+from tuneline.options import SettingsOptions, only
 from tuneline.records import Run
-from tuneline.settings import Settings, load_settings
+from tuneline.settings import load_settings
 from tuneline.store import Store, is_safe_name
-from tuneline.tuning.engines.katib.objects import ADOPTED
-
-
-def open_tracker(run: Run, folder: RunFolder) -> Tracker:
-    if run.engine == "katib":
-        from tuneline.tuning.engines.katib.katib_tracker import KatibTracker
-
-        return KatibTracker(run, folder)
-    return DriverTracker(run, folder)
+from tuneline.tuning.search_run import SearchRun
 
 
 def stored_runs(store: Store) -> list[Run]:
@@ -30,20 +19,17 @@ def stored_runs(store: Store) -> list[Run]:
         return sorted(filter(None, runs), key=lambda run: -run.created)
 
 
-def find_run(name: str, given: Mapping[str, Any]) -> tuple[Run, RunFolder]:
+def find_run(name: str, options: SettingsOptions) -> tuple[Run, RunFolder]:
     """The run with this id; else Katib's Experiment of this name; else the newest run of this name."""
-    settings = load_settings(
-        **{key: value for key, value in given.items() if key in {*Settings.model_fields, "profile"}}
-    )
+    if not isinstance(name, str):
+        raise InputError(f"{name!r} is not a run's id or name. Give text, such as a handle's id.")
+    settings = load_settings(**only(SettingsOptions, options))
     store = Store.open(settings)
-    run = Run.read(store, RunFolder(store, name).run_key) if is_safe_name(name) else None
+    run = _whole(Run.read(store, RunFolder(store, name).run_key), store) if is_safe_name(name) else None
     # People reuse names in the Katib UI, so an Experiment from there is looked up afresh.
-    if (
-        (run is None or run.fingerprint == ADOPTED)
-        and settings.default_engine == "katib"
-        and is_safe_name(name)
-    ):
-        from tuneline.tuning.engines.katib.katib_tracker import adopt
+    unsure = run is None or (isinstance(run, SearchRun) and run.adopted)
+    if unsure and settings.default_engine == "katib" and is_safe_name(name):
+        from tuneline.tuning.engines.katib.adoption import adopt  # The Kubernetes client takes seconds.
 
         try:
             run = adopt(name, settings.model_copy(update={"backend": "kubernetes"}))
@@ -51,10 +37,14 @@ def find_run(name: str, given: Mapping[str, Any]) -> tuple[Run, RunFolder]:
             run = None
     if run is None:
         runs = stored_runs(store)
-        run = next((run for run in runs if run.name == name), None)
+        run = _whole(next((run for run in runs if run.name == name), None), store)
         if run is None:
             hint = did_you_mean(name, (run.id for run in runs))
             raise NotFound(f"No run {name!r} is in {store.url}.{hint} See what is there with: tuneline list")
-    if given.get("context"):  # Machines name the same cluster differently.
-        run.settings = run.settings.model_copy(update={"context": given["context"]})
+    if context := options.get("context"):  # Machines name the same cluster differently.
+        run = run.model_copy(update={"settings": run.settings.model_copy(update={"context": context})})
     return run, RunFolder(store, run.id)
+
+
+def _whole(run: Run | None, store: Store) -> Run | None:
+    return RunFolder(store, run.id).run_as(SearchRun) if run and run.kind == "experiment" else run

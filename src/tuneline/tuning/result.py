@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import PrivateAttr
+
 from tuneline.durations import Duration
 from tuneline.errors import ExperimentFailed
 from tuneline.jobs.handles import Handle, Watcher, download_outputs, output_prefix
@@ -22,6 +24,27 @@ class ObjectiveValue:
     value: float | None
 
 
+class Trial(TaskStatus):
+    """A trial's status, and its learning curves."""
+
+    _folder: RunFolder = PrivateAttr()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TaskStatus) and self.model_dump() == other.model_dump()
+
+    @classmethod
+    def of(cls, status: TaskStatus, folder: RunFolder) -> "Trial":
+        trial = cls.model_construct(**dict(status))
+        trial._folder = folder
+        return trial
+
+    @property
+    def curves(self) -> dict[str, list[tuple[float, float | None]]]:
+        """Each metric's steps and values, read from the store. None stands for NaN or an infinity."""
+        shown = self._folder.measurements(self.name, self.attempts)
+        return {name: series.curve for name, series in shown.metrics.items()}
+
+
 @dataclass(frozen=True)
 class Result:
     """What a search learnt. `params` are the best trial's, typed as the space declares them."""
@@ -30,7 +53,7 @@ class Result:
     params: dict[str, Any]
     objective: ObjectiveValue
     best_trial: str | None
-    trials: list[TaskStatus] = field(repr=False)
+    trials: list[Trial] = field(repr=False)
     status: RunStatus = field(repr=False)
     folder: RunFolder = field(repr=False, compare=False)
 
@@ -39,7 +62,20 @@ class Result:
         best = status.best_task
         objective = ObjectiveValue(status.objective.name if status.objective else "", status.best_value)
         params, name = (best.params, best.name) if best else ({}, None)
-        return cls(status.id, params, objective, name, status.tasks, status, folder)
+        return cls(
+            status.id,
+            params,
+            objective,
+            name,
+            [Trial.of(task, folder) for task in status.tasks],
+            status,
+            folder,
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where tuneline had to guess, and signs that the winner may not be what it seems."""
+        return self.status.warnings
 
     @property
     def output_uri(self) -> str:

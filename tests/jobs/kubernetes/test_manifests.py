@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from made import TRAINER
 
 from tuneline.cluster.stalls import pod_stall
 from tuneline.errors import SetupError
@@ -17,7 +18,9 @@ from tuneline.settings import Settings
 
 def run(id="sweep", options=None, **settings):
     settings = Settings(**{"backend": "kubernetes", "image": "img:1", "store": "s3://b/p"} | settings)
-    return Run(id=id, kind="batch", created=0, settings=settings, options=TaskOptions(**options or {}))
+    return Run(
+        id=id, kind="batch", created=0, settings=settings, work=TRAINER, options=TaskOptions(**options or {})
+    )
 
 
 def pod_of(job):

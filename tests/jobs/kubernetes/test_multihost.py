@@ -2,9 +2,9 @@
 
 import pytest
 from host_helpers import unit_objects
+from made import request_of
 
 from tuneline import InputError
-from tuneline.jobs.request import resolve_options
 
 GKE = {"backend": "kubernetes", "store": "gs://runs", "checkpoint_claim": "shared"}
 
@@ -19,7 +19,7 @@ GKE = {"backend": "kubernetes", "store": "gs://runs", "checkpoint_claim": "share
     ],
 )
 def test_hosts_follow_from_the_accelerator(options, hosts):
-    assert resolve_options(GKE | options)[1].hosts == hosts
+    assert request_of(**GKE | options).task.hosts == hosts
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_hosts_follow_from_the_accelerator(options, hosts):
 )
 def test_what_cannot_work_is_refused_with_its_fix(options, fix):
     with pytest.raises(InputError, match=fix):
-        resolve_options(GKE | options)
+        request_of(**GKE | options)
 
 
 def test_one_slice_is_an_indexed_job_that_its_service_names():

@@ -1,7 +1,6 @@
 """The embedded engine, with hand-written Experiments and with Python spaces."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +10,6 @@ from helpers import cli, cli_json, eventually, processes_of
 
 import tuneline
 from tuneline import Choice, Float, Int
-from tuneline.records import Objective
-from tuneline.tuning.algorithms.grid import open_suggester
-from tuneline.tuning.experiment.export import generate
 
 
 def listed(name, *values, kind="categorical"):
@@ -191,59 +187,3 @@ def test_hyperband_gives_the_best_trials_larger_budgets():
         budgets.setdefault(trial.params["x"], []).append(trial.params["epochs"])
     assert sorted(budgets.values()) == [[1], [1], [1, 2], [1, 2, 4], [2], [2, 4], [2, 4], [4], [4], [4]]
     assert budgets[min(trial.params["x"] for trial in trials[:4])] == [1, 2, 4]
-
-
-def suggestions(space, algorithm, count, loss=lambda point: 0.0, seed=0):
-    objective = Objective(name="loss", direction="minimize")
-    suggester = open_suggester(
-        generate("s", space, objective, max_trials=count, algorithm=algorithm, seed=seed)
-    )
-    points = []
-    while len(points) < count and (found := suggester.ask(len(points))):
-        suggester.tell(len(points), loss(found[0]))
-        points.append(found[0])
-    return points
-
-
-SAMPLERS = ["random", "tpe", "multivariate-tpe", "bayesianoptimization", "cmaes", "sobol"]
-
-
-@pytest.mark.parametrize("algorithm", SAMPLERS)
-def test_samplers_keep_to_the_space_and_the_seed(algorithm):
-    space = {
-        "a": Float(1e-4, 1, log=True),
-        "b": Float(0.1, 0.7, step=0.2),
-        "c": Int(2, 11, step=3),
-        "d": Choice(["x", None]),
-    }
-    points = suggestions(space, algorithm, 16, lambda point: point["a"])
-    assert points == suggestions(space, algorithm, 16, lambda point: point["a"])
-    assert points != suggestions(space, algorithm, 16, lambda point: point["a"], seed=1)
-    for point in points:
-        assert 1e-4 <= point["a"] <= 1 and point["b"] in (0.1, 0.3, 0.5, 0.7) and point["d"] in ("x", None)
-        assert type(point["c"]) is int and point["c"] in (2, 5, 8, 11)
-
-
-@pytest.mark.parametrize("algorithm", [*SAMPLERS, "grid"])
-def test_a_small_space_is_not_sampled_twice(algorithm):
-    points = suggestions({"a": Int(1, 4), "b": Int(1, 3)}, algorithm, 30, lambda point: point["a"])
-    assert sorted((point["a"], point["b"]) for point in points) == [
-        (a, b) for a in (1, 2, 3, 4) for b in (1, 2, 3)
-    ]
-
-
-@pytest.mark.parametrize("algorithm", ["tpe", "multivariate-tpe", "bayesianoptimization", "cmaes"])
-def test_learning_samplers_close_in(algorithm):
-    def loss(point):
-        return math.hypot(point["x"] - 0.8, point["y"] - 0.2)
-
-    space = {"x": Float(0, 1), "y": Float(0, 1)}
-    closest = sorted(map(loss, suggestions(space, algorithm, 60, loss)))[15]
-    assert closest < sorted(map(loss, suggestions(space, "random", 60)))[15] / 1.5
-
-
-def test_distributions():
-    space = {"log": Float(1e-4, 1, log=True), "normal": Float(0, 6, normal=True)}
-    points = suggestions(space, "random", 400)
-    assert 160 < sum(point["log"] < 1e-2 for point in points) < 240
-    assert 240 < sum(2 < point["normal"] < 4 for point in points) < 305

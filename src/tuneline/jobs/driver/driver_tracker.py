@@ -1,15 +1,19 @@
 """A client's view of a run that the driver carries out: it reads the store, and revives the driver."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from tuneline.errors import NotFound, SetupError, StoreError
-from tuneline.jobs.base import Backend, UnitState, open_backend
-from tuneline.jobs.driver.task_sources import CANCELLED, LAPSED, planned_tasks
+from tuneline.jobs.backends import open_backend
+from tuneline.jobs.base import Backend
+from tuneline.jobs.driver.loop import Driver
+from tuneline.jobs.driver.source import Listed, Source, planned_tasks
+from tuneline.jobs.summary import sum_up
 from tuneline.layout import RunFolder
+from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason
 from tuneline.records import Inputs, Marker, Reopening, Run, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
 
@@ -17,7 +21,9 @@ _MAX_REVIVALS = 5  # In a row, with no progress between them.
 
 
 class DriverTracker:
-    def __init__(self, run: Run, folder: RunFolder) -> None:
+    def __init__(self, run: Run, folder: RunFolder, open_source: Callable[[], Source] | None = None) -> None:
+        """`open_source` gives a search. A client needs one only to close a run whose driver has died."""
+        self._open_source = open_source or (lambda: Listed(run, folder))
         self._run, self._folder, self._store = run, folder, folder.store
         self._logs: dict[str, LogReader] = {}
         self._cached: tuple[bytes | None, RunStatus] | None = None
@@ -46,7 +52,7 @@ class DriverTracker:
         attempts = {task.name: task.attempts for task in final.tasks if task.state is not State.SUCCEEDED}
         prefix = self._folder.reopenings_prefix
         key = f"{prefix}/{len(self._store.list(prefix)):06}.json"
-        Reopening(attempts=attempts).create(self._store, key)
+        Reopening(attempts=attempts).create(self._store, key, durable=True)
         self._store.delete(self._folder.cancel_key)
         self._restart(keep_lease=False)
 
@@ -64,7 +70,7 @@ class DriverTracker:
     def updates(self) -> Generator[RunStatus, None, None]:
         local = self._run.settings.backend == "local"
         pause, between_checks = (0.02 if self._store.folder else 0.3), (0.5 if local else 2.0)
-        driver: UnitState | None = UnitState(State.RUNNING)
+        driver: Outcome | None = RUNNING
         last, next_check, revivals = None, 0.0, 0
         while not (status := self._summary()).state.final:
             due = time.monotonic() >= next_check
@@ -107,27 +113,25 @@ class DriverTracker:
         if self._cached is None or self._cached[0] != data:
             if data is None:
                 inputs = Inputs.read(self._store, self._folder.inputs_key)
-                self._cached = None, RunStatus.of(self._run, tasks=planned_tasks(inputs))
+                self._cached = None, sum_up(self._run, planned_tasks(inputs))
             else:
                 self._cached = data, RunStatus.from_bytes(data, self._store.uri(self._folder.summary_key))
         return self._cached[1]
 
-    def _probe(self) -> UnitState | None:
+    def _probe(self) -> Outcome | None:
         try:
             return self._backend.driver_state()
         except SetupError as error:  # The work may well be going on, and the store will tell.
-            return UnitState(State.RUNNING, error.reason, str(error))
+            return Outcome.of_error(error, State.RUNNING)
 
-    def _mend(self, driver: UnitState | None, revivals: int) -> UnitState | None:
+    def _mend(self, driver: Outcome | None, revivals: int) -> Outcome | None:
         """Deal with a driver that is not running: end the run if it never will, or start another."""
         if driver and driver.state is State.FAILED:
-            self._request_end(driver.reason or "DriverFailed", driver.message)
+            self._request_end(driver.reason or Reason.DRIVER_FAILED, driver.message)
         if self._store.exists(self._folder.cancel_key):
-            from tuneline.jobs.driver.loop import Driver
-
             self._backend.clean()
             if not self._summary().state.final:
-                Driver(self._run, self._folder, None).drive()
+                Driver(self._run, self._folder, self._open_source(), None).drive()
         elif driver is None:
             if revivals > _MAX_REVIVALS:
                 raise SetupError(
@@ -140,10 +144,10 @@ class DriverTracker:
             except StoreError:
                 raise
             except SetupError as error:
-                return UnitState(State.PENDING, error.reason, str(error))
-        return driver or UnitState(State.RUNNING)
+                return Outcome.of_error(error, State.PENDING)
+        return driver or RUNNING
 
-    def _request_end(self, reason: str | None, message: str) -> None:
+    def _request_end(self, reason: Reason | None, message: str) -> None:
         Marker(time=time.time(), reason=reason, message=message).create(self._store, self._folder.cancel_key)
 
     def _restart(self, *, keep_lease: bool) -> None:
@@ -154,11 +158,11 @@ class DriverTracker:
         self._backend.start_driver()
 
 
-def _with_driver(status: RunStatus, driver: UnitState | None) -> RunStatus:
+def _with_driver(status: RunStatus, driver: Outcome | None) -> RunStatus:
     """The status, saying so if it is the driver that is stuck."""
     if driver is None:
         message = f"Its driver is not running. Start another with: tuneline wait {status.id}"
-        driver = UnitState(State.PENDING, "DriverStopped", message)
+        driver = Outcome(State.PENDING, Reason.DRIVER_STOPPED, message)
     if status.state.final or not driver.reason:
         return status
     state = status.state if driver.state is State.RUNNING else State.PENDING

@@ -1,28 +1,44 @@
-"""The driver's account of a run's tasks. The store's assignments and results are enough to rebuild it."""
+"""The driver's account of a run's tasks. The store's assignments, answers and results rebuild it."""
 
+import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 
-from tuneline.accelerators import usage
-from tuneline.jobs.driver.task_sources import Source, Verdict
+from tuneline.jobs.driver.source import Source
+from tuneline.jobs.summary import cut_short, measure, sum_up
 from tuneline.layout import RunFolder
-from tuneline.records import Assignment, Attempt, Reopening, Run, RunStatus, State, Task, TaskStatus
+from tuneline.outcomes import EARLY_STOPPED, LAPSED, PENDING, Outcome, Reason, State
+from tuneline.records import (
+    Assignment,
+    Attempt,
+    Interim,
+    Marker,
+    Measurements,
+    Reopening,
+    Run,
+    RunStatus,
+    Task,
+    TaskStatus,
+)
 
 _MAX_LOST = 10  # A task that takes its machine down every time must not be retried for ever.
 
 
 class Ledger:
     def __init__(self, run: Run, folder: RunFolder, source: Source) -> None:
-        self._run, self._folder, self.source = run, folder, source
+        self._run, self._folder, self._store, self.source = run, folder, folder.store, source
         self.tasks = {status.index: status for status in source.planned()}
         self._again: deque[Task] = deque()
         self._failures: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
+        self._steps: Counter[int] = Counter()  # Of the attempts that have ended.
         self._forgiven: dict[str, int] = {}
+        self._answered: dict[int, tuple[int, float]] = {}  # The attempt and the step of a task's last answer.
+        self._paused: dict[int, Attempt] = {}
 
     def restore(self) -> tuple[dict[str, list[Task]], int]:
         """Replay the store. Returns the tasks with no result yet, by unit, and the next unit's number."""
-        store = self._folder.store
+        store = self._store
         for key in store.list(self._folder.reopenings_prefix):
             self._forgiven |= (Reopening.read(store, key) or Reopening(attempts={})).attempts
         keys = [key for key in store.list(self._folder.units_prefix) if key.endswith(".json")]
@@ -32,78 +48,118 @@ class Ledger:
             given.sort(key=lambda pair: (pair[0].index, pair[0].attempt))
             results = list(pool.map(lambda pair: self._folder.attempt(pair[0].name, pair[0].attempt), given))
 
-        for task, _ in given:
-            if task.attempt == 1:
-                self.source.restore(task)
         unfinished: dict[str, list[Task]] = {}
         for (task, unit), attempt in zip(given, results, strict=True):
             if self._again and self._again[-1].index == task.index:
                 self._again.pop()  # That retry has been assigned already.
+            self.source.adopt(task)
             self.begin(task)
             if attempt:
                 self.end(task, attempt)
-            else:
-                unfinished.setdefault(unit, []).append(task)
+                continue
+            unfinished.setdefault(unit, []).append(task)
+            if interim := self._folder.interim(task.name, task.attempt):
+                self.source.interrupt(self._measured(task, interim), interim)
+                self.source.adopt(task.model_copy(update={"gate": interim.gate}))
+        retired = set(store.list(self._folder.retired_prefix))
+        for index in [index for index in self._paused if self._retired_key(index) in retired]:
+            self._stop_for_good(index)
         return unfinished, max((int(unit[1:]) for _, unit in given), default=-1) + 1
 
     def next_task(self) -> Task | None:
-        return self._again.popleft() if self._again else self.source.ask()
+        if self._again:
+            return self._again.popleft()
+        if (task := self.source.ask()) and task.index in self.tasks:
+            task.attempt = self.tasks[task.index].attempts + 1
+        return task
 
     def begin(self, task: Task) -> None:
         known = TaskStatus(index=task.index, name=task.name, args=task.input.args, params=task.input.params)
         status = self.tasks.setdefault(task.index, known)
-        status.attempts, status.state, status.reason, status.message = task.attempt, State.PENDING, None, ""
+        status.attempts, status.outcome, status.finished = task.attempt, PENDING, None
+        self._paused.pop(task.index, None)
+
+    def hear(self, task: Task, interim: Interim) -> None:
+        """Take in how a running attempt stands, and answer it if it waits."""
+        status = self._measured(task, interim)
+        if interim.asking is None or self._answered.get(task.index) == (task.attempt, interim.asking):
+            return
+        self._answered[task.index] = task.attempt, interim.asking
+        answer = self.source.answer(status, interim)
+        stored = answer.settle(self._store, self._folder.answer_key(task.name, task.attempt, interim.asking))
+        if stored is not answer:  # An earlier driver was first, or the runner gave up waiting.
+            self.source.adopt(task.model_copy(update={"gate": stored.gate}))
 
     def end(self, task: Task, attempt: Attempt) -> None:
-        """Count an attempt: the task is finished, or goes back in the queue."""
-        status = self.tasks[task.index]
-        status.state, status.reason, status.message = attempt.state, attempt.reason, attempt.message
-        status.exit_code, status.events = attempt.exit_code, attempt.events
+        """Count an attempt: the task is finished or paused, or goes back in the queue."""
+        status = self._measured(task, attempt)
+        self._steps[task.index] = status.steps
+        status.outcome, status.exit_code, status.events = attempt.outcome, attempt.exit_code, attempt.events
         status.started = attempt.started if task.attempt == 1 else status.started
         status.seconds += (attempt.finished - attempt.started) * attempt.share
         if attempt.state is State.FAILED and self._deserves_retry(task, attempt):
-            status.state, status.metrics = State.PENDING, {n: s.value() for n, s in attempt.metrics.items()}
-            self._again.append(task.model_copy(update={"attempt": task.attempt + 1}))
+            status.state = State.PENDING
+            retry = task.model_copy(update={"attempt": task.attempt + 1, "gate": attempt.gate or task.gate})
+            self.source.interrupt(status, attempt)
+            self.source.adopt(retry)
+            self._again.append(retry)
             return
         status.finished = attempt.finished
-        self.source.tell(task, status, attempt)
-        if status.state is State.FAILED:
+        self.source.tell(status, attempt)
+        if status.paused:
+            self._paused[task.index] = attempt
+        elif status.state is State.FAILED:
             status.log_tail = attempt.log_tail
+        elif status.state is State.EARLY_STOPPED:
+            self._store.delete_tree(self._folder.checkpoint_prefix(status.name))
+
+    def retire(self) -> None:
+        """Give up the paused tasks that will never go on, and their checkpoints."""
+        for index in self.source.retire() if self._paused else ():
+            self._retire(index)
 
     def summary(self) -> RunStatus:
-        status = RunStatus.of(self._run)
-        status.tasks = [self.tasks[index] for index in sorted(self.tasks)]
-        status.choose_best()
-        status.accelerator_hours, status.cost = usage(self._run, sum(task.seconds for task in status.tasks))
-        stalled = next((task for task in status.tasks if task.state is State.PENDING and task.reason), None)
-        if stalled:
-            status.reason, status.message = stalled.reason, stalled.message
-        running = any(task.state is State.RUNNING for task in status.tasks)
-        if running or (not stalled and any(task.state.final for task in status.tasks)):
-            status.state = State.RUNNING
+        return sum_up(self._run, self._in_order())
+
+    def close(self, halt: Outcome | None) -> RunStatus:
+        """The final summary, once nothing runs."""
+        tasks = self._in_order()
+        ending = self.source.conclude(tasks, halt)
+        for index in list(self._paused) if ending != LAPSED else ():  # A lapsed run may be taken up again.
+            self._retire(index)
+        cut_short(self._run, tasks, ending)
+        return sum_up(self._run, tasks, ending)
+
+    def _in_order(self) -> list[TaskStatus]:
+        return [self.tasks[index] for index in sorted(self.tasks)]
+
+    def _measured(self, task: Task, shown: Measurements) -> TaskStatus:
+        status = self.tasks[task.index]
+        measure(status, shown, self._run)
+        status.steps = self._steps[task.index] + shown.steps
         return status
 
-    def close(self, verdict: Verdict | None) -> RunStatus:
-        """The final summary, once nothing runs."""
-        for task in self.tasks.values():
-            if not task.state.final:
-                never_ran = not task.attempts and self._run.kind != "job"
-                task.state = State.SKIPPED if never_ran else State.CANCELLED
-                task.reason, task.message = (
-                    (verdict.reason, verdict.message) if verdict else ("NotStarted", "")
-                )
-                if verdict and verdict.state is State.FAILED and self._run.kind == "job":
-                    task.state = State.FAILED
-        status = self.summary()
-        end = self.source.conclude(status, verdict)
-        status.state, status.reason, status.message = end.state, end.reason, end.message
-        return status
+    def _retired_key(self, index: int) -> str:
+        return f"{self._folder.retired_prefix}/{index}.json"
+
+    def _retire(self, index: int) -> None:
+        # The marker comes first, so that no later driver resumes a trial whose checkpoint has gone.
+        Marker(time=time.time()).create(self._store, self._retired_key(index), durable=True)
+        self._stop_for_good(index)
+
+    def _stop_for_good(self, index: int) -> None:
+        status = self.tasks[index]
+        status.outcome = EARLY_STOPPED
+        self.source.tell(status, self._paused.pop(index))
+        self._store.delete_tree(self._folder.checkpoint_prefix(status.name))
 
     def _deserves_retry(self, task: Task, attempt: Attempt) -> bool:
-        if attempt.reason == "Preempted" or task.attempt <= self._forgiven.get(task.name, 0):
+        if attempt.reason is Reason.PREEMPTED or task.attempt <= self._forgiven.get(task.name, 0):
             return True
         counter, limit = (
-            (self._losses, _MAX_LOST) if attempt.interrupted else (self._failures, self._run.options.retries)
+            (self._losses, _MAX_LOST)
+            if attempt.outcome.interrupted
+            else (self._failures, self._run.options.retries)
         )
         counter[task.index] += 1
         return counter[task.index] <= limit

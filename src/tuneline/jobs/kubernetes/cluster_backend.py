@@ -7,7 +7,6 @@ from functools import cached_property
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
 from tuneline.errors import InputError, SetupError, TunelineError
-from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes import multihost
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
 from tuneline.jobs.kubernetes.labels import DRIVER, job_name, run_labels
@@ -17,6 +16,7 @@ from tuneline.jobs.kubernetes.pods import GRACE_SECONDS, task_placement
 from tuneline.jobs.kubernetes.states import States
 from tuneline.jobs.kubernetes.units import Units
 from tuneline.layout import RunFolder
+from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Assignment, Run, State
 from tuneline.runtime.child.calls import FRAMEWORK_PREFIXES
 from tuneline.text import redact
@@ -29,17 +29,17 @@ class KubernetesBackend:
     """See `Backend`. Only the driver watches; a client's few calls do not grow with the run."""
 
     def __init__(self, run: Run, folder: RunFolder) -> None:
-        self.tasks_per_unit: int | None = run.options.tasks_per_pod if run.work else 1
+        self.tasks_per_unit: int | None = run.options.tasks_per_pod if run.has_trainer else 1
         self._run, self._folder = run, folder
         self._cluster = Cluster(run.settings)
         self._states = States(self._cluster)
-        self._refused: dict[str, UnitState] = {}
+        self._refused: dict[str, Outcome] = {}
 
     def check(self) -> list[str]:
         settings = self._run.settings
         check_image(settings)
         notices = check_shared_store(settings) + task_placement(self._run).notices
-        if not self._run.work and not all(
+        if not self._run.has_trainer and not all(
             name.startswith(FRAMEWORK_PREFIXES) for name in self._run.options.env
         ):
             raise InputError(
@@ -59,7 +59,7 @@ class KubernetesBackend:
         return notices
 
     def preview(self) -> list[Object]:
-        units = unit_manifests(self._run, _FIRST_UNIT) if self._run.work else []
+        units = unit_manifests(self._run, _FIRST_UNIT) if self._run.has_trainer else []
         return [driver_job(self._run), *units]
 
     def start_driver(self) -> None:
@@ -71,13 +71,17 @@ class KubernetesBackend:
                 return
             self._pause(deadline, [job])  # The last driver's Job is about to remove itself.
 
-    def driver_state(self) -> UnitState | None:
+    def driver_state(self) -> Outcome | None:
         job = self._cluster.get(JOBS, job_name(self._run, DRIVER))
         if job is None:
             return None
         pods = self._cluster.list(PODS, {"batch.kubernetes.io/controller-uid": job["metadata"]["uid"]})
         state = self._states.driver(job, pods)
-        if state and state.reason == "DriverFailed" and self._folder.store.exists(self._folder.summary_key):
+        if (
+            state
+            and state.reason is Reason.DRIVER_FAILED
+            and self._folder.store.exists(self._folder.summary_key)
+        ):
             return replace(state, state=State.PENDING)  # It has worked before, so this is an outage.
         return state
 
@@ -114,7 +118,7 @@ class KubernetesBackend:
         except ClusterError as error:
             if error.passing or error.status in (0, 401) or "exceeded quota" in error.detail:
                 raise
-            self._refused[unit] = UnitState(State.FAILED, error.reason, str(error))
+            self._refused[unit] = Outcome.of_error(error)
         units.started(unit)
 
     def wake(self, unit: str) -> None:
@@ -125,7 +129,7 @@ class KubernetesBackend:
         self._refused.pop(unit, None)
         self._units.stopped(unit)
 
-    def units(self, wait: float) -> dict[str, UnitState]:
+    def units(self, wait: float) -> dict[str, Outcome]:
         return self._units.states(wait) | self._refused
 
     @cached_property

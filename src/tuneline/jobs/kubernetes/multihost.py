@@ -7,9 +7,9 @@ from tuneline.accelerators import parse_accelerator
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOB_SETS, SERVICES, Object, condition, name_of
 from tuneline.errors import SetupError
-from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes import pods
 from tuneline.jobs.kubernetes.labels import run_labels
+from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Run, State
 
 _CRASHES_A_HOST = 5
@@ -62,11 +62,11 @@ def manifests(run: Run, unit: str, job: Object) -> list[Object]:
     return [job, copy.deepcopy(service)]
 
 
-def jobset_state(jobset: Object) -> UnitState | None:
+def jobset_state(jobset: Object) -> Outcome | None:
     """How a JobSet ended; None until it has."""
     if failed := condition(jobset, "Failed"):
-        return UnitState(State.FAILED, "JobSetFailed", failed.get("message", ""))
-    return UnitState(State.SUCCEEDED) if condition(jobset, "Completed") else None
+        return Outcome(State.FAILED, Reason.JOB_SET_FAILED, failed.get("message", ""))
+    return Outcome(State.SUCCEEDED) if condition(jobset, "Completed") else None
 
 
 def _hosts(template: Object, count: int) -> Object:

@@ -6,12 +6,12 @@ It answers the object at KEY, and prints one line of JSON.
 import json
 import sys
 
-from tuneline import __version__
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import missing_rights
 from tuneline.errors import TunelineError
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
+from tuneline.version import __version__
 
 
 def main() -> None:

@@ -7,14 +7,14 @@ from collections import defaultdict
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOB_SETS, PODS, Object, Resource
 from tuneline.cluster.watch import Watch
-from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes.labels import DRIVER, RUN_LABEL, UNIT_LABEL, run_name
 from tuneline.jobs.kubernetes.manifests import spans_hosts
 from tuneline.jobs.kubernetes.multihost import jobset_state
 from tuneline.jobs.kubernetes.pod_outcomes import LOST, has_ended, job_ending
-from tuneline.jobs.kubernetes.states import PENDING, RUNNING, States
+from tuneline.jobs.kubernetes.states import States
 from tuneline.jobs.kubernetes.trial_follower import TrialFollower
 from tuneline.layout import RunFolder
+from tuneline.outcomes import PENDING, RUNNING, Outcome
 from tuneline.records import Run
 
 _LAG_SECONDS = 5  # How long a watch may take to show a new Job before the list is asked.
@@ -45,7 +45,7 @@ class Units:
         self._expected.pop(unit, None)
         self._changed.set()
 
-    def states(self, wait: float) -> dict[str, UnitState]:
+    def states(self, wait: float) -> dict[str, Outcome]:
         self._changed.wait(wait)
         self._changed.clear()
         workloads, pods = self._look()
@@ -72,7 +72,7 @@ class Units:
             pods[_unit(pod)].append(pod)
         return {_unit(each): each for each in self._workloads.objects.values()}, pods
 
-    def _state(self, unit: str, workload: Object | None, pods: list[Object]) -> UnitState | None:
+    def _state(self, unit: str, workload: Object | None, pods: list[Object]) -> Outcome | None:
         running = not all(map(has_ended, pods))
         if unit in self._stopped and not running:
             return RUNNING if workload else None
@@ -92,7 +92,11 @@ class Units:
         return follower.step(state, next(iter(pods), None)) if follower else state
 
     def _follower(self, unit: str) -> TrialFollower | None:
-        if not self._run.work and unit not in self._followers and (first := self._folder.assignment(unit, 0)):
+        if (
+            not self._run.has_trainer
+            and unit not in self._followers
+            and (first := self._folder.assignment(unit, 0))
+        ):
             self._followers[unit] = TrialFollower(
                 self._run, self._folder, self._cluster, first.tasks[0], self._changed.set
             )

@@ -20,10 +20,11 @@ import psutil
 
 from tuneline.accelerators import parse_accelerator
 from tuneline.errors import InputError, SetupError
-from tuneline.jobs.base import DRIVER_MODULE, RUNNER_MODULE, UnitState
+from tuneline.jobs.base import DRIVER_MODULE, RUNNER_MODULE
 from tuneline.jobs.local.gpus import claim_gpus, try_lock, visible_gpus
 from tuneline.jobs.local.processes import MARK, is_alive, kill_marked, marked
 from tuneline.layout import RunFolder
+from tuneline.outcomes import RUNNING, Outcome, Reason
 from tuneline.records import Assignment, Run, State
 from tuneline.text import redact
 
@@ -39,7 +40,7 @@ class _Host:
     process: psutil.Process | None = None
     child: "subprocess.Popen[bytes] | None" = None
     start_at: float = 0.0
-    ended: UnitState | None = None
+    ended: Outcome | None = None
 
 
 @dataclass
@@ -100,13 +101,13 @@ class LocalBackend:
             )
         os.close(lock)
 
-    def driver_state(self) -> UnitState | None:
+    def driver_state(self) -> Outcome | None:
         if not self._store.folder and self._run.host != socket.gethostname():
-            return UnitState(State.RUNNING)  # On another machine, for all that can be told from here.
+            return RUNNING  # On another machine, for all that can be told from here.
         if not self._lock.exists():
             return None
         if (lock := try_lock(self._lock, fcntl.LOCK_SH)) is None:
-            return UnitState(State.RUNNING)
+            return RUNNING
         os.close(lock)
         return None
 
@@ -137,7 +138,7 @@ class LocalBackend:
                 if host.child and host.child.stdin:
                     host.child.stdin.close()
 
-    def units(self, wait: float) -> dict[str, UnitState]:
+    def units(self, wait: float) -> dict[str, Outcome]:
         hosts = [host for unit in self._known().values() for host in unit.hosts.values()]
         bells = [host.child.stdout for host in hosts if host.child and host.child.stdout]
         poll = select.poll()
@@ -174,7 +175,7 @@ class LocalBackend:
         if not self._units and not self.driver_log():
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _advance(self, name: str) -> UnitState | None:
+    def _advance(self, name: str) -> Outcome | None:
         """Reap and start a unit's runners. Returns its state, or None once it is stopped and gone."""
         unit, now = self._known()[name], time.monotonic()
         for index, host in unit.hosts.items():
@@ -186,15 +187,15 @@ class LocalBackend:
                 self._spawn(name, index, host)
         hosts = unit.hosts.values()
         if any(host.process for host in hosts):
-            return next((h.ended for h in hosts if h.ended and h.ended.reason), UnitState(State.RUNNING))
+            return next((h.ended for h in hosts if h.ended and h.ended.reason), RUNNING)
         if unit.kill_at:
             del self._known()[name]
             return None
         if ended := next((host.ended for host in hosts if host.ended), None):
             return ended
         if any(host.start_at for host in hosts):
-            return UnitState(State.RUNNING)
-        return UnitState(State.PENDING, "WaitingForGpu", "Other tasks hold this machine's GPUs.")
+            return RUNNING
+        return Outcome(State.PENDING, Reason.WAITING_FOR_GPU, "Other tasks hold this machine's GPUs.")
 
     def _spawn(self, name: str, index: int, host: _Host) -> None:
         self._make_scratch()
@@ -232,13 +233,13 @@ class LocalBackend:
         kill_marked(f"{self._mark}/{name}/{index}/")
         scratch = self._scratch / f"{name}-{index}"
         if code == _RUNNER_CRASH:
-            host.ended = UnitState(State.FAILED, "RunnerFailed", _tail(scratch / "runner.log"), code)
+            host.ended = Outcome(State.FAILED, Reason.RUNNER_FAILED, _tail(scratch / "runner.log"), code)
         elif code == 0:
-            host.ended = UnitState(State.SUCCEEDED)
+            host.ended = Outcome(State.SUCCEEDED)
         elif self._run.options.hosts > 1:
             host.start_at = time.monotonic() + _HOST_RETURN_SECONDS  # As a Job replaces a lost pod.
         else:
-            host.ended = UnitState(State.FAILED, "Lost", "Its runner was killed, or lost the store.")
+            host.ended = Outcome(State.FAILED, Reason.LOST, "Its runner was killed, or lost the store.")
         shutil.rmtree(scratch, ignore_errors=True)
 
     def _gpus_a_host(self) -> int:

@@ -14,9 +14,9 @@ from tuneline.accelerators import parse_accelerator
 from tuneline.durations import seconds
 from tuneline.errors import InputError, did_you_mean
 from tuneline.jobs.data import Data
-from tuneline.jobs.packaging import is_function, split_command
-from tuneline.jobs.request import task_options
+from tuneline.jobs.request import check_options
 from tuneline.jobs.snapshot import upload_snapshot
+from tuneline.jobs.trainers import is_function, split_command
 from tuneline.kubeflow.compile.experiment_input import is_file, read_experiment
 from tuneline.kubeflow.compile.pipeline_spec import Spec, Use
 from tuneline.kubeflow.escaping import protect, restore
@@ -169,7 +169,7 @@ def _check(use: Use, name: str, value: Any) -> None:
         value = _convert(name, value, "STRUCT")
     match use.name:
         case "options":
-            task_options(value)
+            check_options(value)
         case "accelerator":
             parse_accelerator(value)
         case "max_duration" | "timeout":

@@ -9,7 +9,7 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.data import Data
-from tuneline.jobs.packaging import is_function
+from tuneline.jobs.trainers import is_function
 from tuneline.kubeflow.steps.context import Artifact, Step
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from tuneline.errors import TaskFailed
 from tuneline.jobs.data import Data
 from tuneline.jobs.job import JobHandle
-from tuneline.jobs.packaging import check_places, is_function, split_command
 from tuneline.jobs.submit import submit
+from tuneline.jobs.trainers import check_places, is_function, split_command
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import encode
 from tuneline.records import State

@@ -5,6 +5,8 @@ import importlib
 import json
 import os
 import pickle
+import re
+import reprlib
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -14,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from tuneline.errors import InputError, TunelineError
-from tuneline.runtime.reporting import as_number
+from tuneline.runtime.reporting import as_number, ended_early
 
 # The variables that decide how JAX and Keras start. They travel with a task.
 FRAMEWORK_PREFIXES = ("KERAS_", "JAX_", "XLA_")
+SUMMARY_FILE = "call.json"
 # Modules that the pickles of format 1 can name, and where their contents are.
 _MOVED = {
     "tuneline.runtime.calls": __name__,
@@ -28,7 +31,7 @@ _MOVED = {
 
 @dataclass
 class Call:
-    """A request to a child. It leaves `outcome.json`, and `value-N.pkl` or `error.pkl`, in `scratch`."""
+    """A request to a child. It leaves `SUMMARY_FILE`, and `value-N.pkl` or `error.pkl`, in `scratch`."""
 
     scratch: str
     function: str  # The file that holds the function, or its name, and the fixed parameters.
@@ -84,17 +87,18 @@ def perform(call: Call) -> int:
     os.environ.update(call.env)
     os.chdir(call.cwd)
     sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
-    outcome: dict[str, Any] = {}
+    summary: dict[str, Any] = {}
     code = 0
     try:
-        _call(call, outcome)
+        _call(call, summary)
     except BaseException as error:
-        code = _record_error(error, call, outcome)
-    Path(call.scratch, "outcome.json").write_text(json.dumps(outcome))
+        # A trial that `report()` ended has done no wrong, and its worker can take the next one.
+        code = 0 if ended_early() and isinstance(error, SystemExit) else _record_error(error, call, summary)
+    Path(call.scratch, SUMMARY_FILE).write_text(json.dumps(summary))
     return code
 
 
-def _call(call: Call, outcome: dict[str, Any]) -> None:
+def _call(call: Call, summary: dict[str, Any]) -> None:
     if os.environ.get("TUNELINE_HOST_COUNT", "1") != "1" or os.environ.get("TUNELINE_PATHWAYS"):
         from tuneline.runtime.child.joining import initialize
 
@@ -106,31 +110,35 @@ def _call(call: Call, outcome: dict[str, Any]) -> None:
             function = load_target(function)
     after_import, imported = _framework_env(), list(sys.modules)
 
-    results = _results(call, function, fixed)
-
-    if call.list_imports:
-        # What a function imports after changing these variables must not be imported ahead of it.
-        modules = list(sys.modules) if _framework_env() == after_import else imported
-        outcome["imports"] = [name for name in modules if is_installed(sys.modules.get(name))]
-        outcome["env"] = dict(after_import.items() - at_start.items())
-    outcome["metrics"] = [_numbers(value, call.objective) for value, _ in results]
-    outcome["reports"] = [[_numbers(report, None) for report in reports] for _, reports in results]
-    for position, (value, _) in enumerate(results):
+    values = None
+    try:
+        values = _values(call, function, fixed)
+    finally:
+        if call.list_imports and (values or ended_early()):
+            # What a function imports after changing these variables must not be imported ahead of it.
+            modules = list(sys.modules) if _framework_env() == after_import else imported
+            summary["imports"] = [name for name in modules if is_installed(sys.modules.get(name))]
+            summary["env"] = dict(after_import.items() - at_start.items())
+    summary["returned"] = [
+        {"numbers": _numbers(value, call.objective), "unclear": _unclear(value, call.objective)}
+        for value in values
+    ]
+    for position, value in enumerate(values):
         _pickle(value, Path(call.scratch, f"value-{position}.pkl"))
 
 
-def _results(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[tuple[Any, list[Any]]]:
-    """Each task's value, and those of its reports that could not go through the log."""
+def _values(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[Any]:
+    """What the function returns for each task."""
     if call.arguments:
         args, kwargs = _unpickle(call.arguments, call.data)
-        return [(function(*args, **kwargs), [])]
+        return [function(*args, **kwargs)]
     if call.packed:
         from tuneline.runtime.child.packing import run_packed
 
         return run_packed(function, fixed, call.params)
     from tuneline.params import bind
 
-    return [(function(**bind(fixed | call.params[0], function)), [])]
+    return [function(**bind(fixed | call.params[0], function))]
 
 
 def is_installed(module: object) -> bool:
@@ -154,6 +162,20 @@ def _numbers(value: Any, objective: str | None) -> dict[str, float]:
     named = value if isinstance(value, Mapping) else {objective: value}
     numbers = {name: as_number(entry) for name, entry in named.items() if isinstance(name, str)}
     return {name: number for name, number in numbers.items() if number is not None}
+
+
+def _unclear(value: Any, objective: str | None) -> str | None:
+    """The value in words, if it looks like the objective without being one number. A model does not."""
+    meant = value.get(objective) if isinstance(value, Mapping) else value
+    if objective is None or as_number(meant) is not None:
+        return None
+    if isinstance(meant, list | tuple):
+        numeric = any(as_number(entry) is not None or isinstance(entry, Mapping) for entry in meant)
+    elif isinstance(meant, str):
+        numeric = bool(re.fullmatch(r"\s*[-+]?\.?\d[\d.eE+-]*\s*", meant))
+    else:
+        numeric = hasattr(meant, "__float__")  # An array.
+    return reprlib.repr(value) if numeric else None
 
 
 def _unpickle(path: str, data: dict[str, str]) -> Any:
@@ -182,19 +204,19 @@ def _pickle(value: Any, path: Path) -> None:
         ) from None
 
 
-def _record_error(error: BaseException, call: Call, outcome: dict[str, Any]) -> int:
+def _record_error(error: BaseException, call: Call, summary: dict[str, Any]) -> int:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
-    outcome["traceback"] = "".join(traceback.format_exception(type(error), error, frames))
-    outcome["message"] = (
+    summary["traceback"] = "".join(traceback.format_exception(type(error), error, frames))
+    summary["message"] = (
         str(error) if isinstance(error, TunelineError) else f"{type(error).__name__}: {error}"
     )
     sys.stdout.flush()
-    print(outcome["traceback"], end="", file=sys.stderr, flush=True)
+    print(summary["traceback"], end="", file=sys.stderr, flush=True)
     if isinstance(error, Exception):
         try:
             _pickle(error, Path(call.scratch, "error.pkl"))
         except Exception:
-            outcome["message"] += " (the exception itself could not be pickled)"
+            summary["message"] += " (the exception itself could not be pickled)"
     return error.code if isinstance(error, SystemExit) and isinstance(error.code, int) and error.code else 1

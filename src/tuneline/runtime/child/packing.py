@@ -10,22 +10,22 @@ import numpy as np
 
 from tuneline.errors import InputError
 from tuneline.params import bind
-from tuneline.runtime.reporting import collecting
+from tuneline.runtime.reporting import collecting, deliver
 
 Report = dict[str, Any]
 
 
 def run_packed(
     function: Callable[..., Any], fixed: dict[str, Any], trials: list[dict[str, Any]]
-) -> list[tuple[Any, list[Report]]]:
-    """Each trial's value, and what it reported."""
+) -> list[Any]:
+    """Each trial's value. Its reports are sent when the program has run, since only then are they numbers."""
     searched = [bind(params, function) for params in trials]
     groups: dict[str, list[int]] = defaultdict(list)
     for position, params in enumerate(searched):
         shared = {name: value for name, value in params.items() if type(value) is not float}
         groups[json.dumps(shared, sort_keys=True, default=repr)].append(position)
 
-    outcomes: dict[int, tuple[Any, list[Report]]] = {}
+    values: dict[int, Any] = {}
     for positions in groups.values():
         first = searched[positions[0]]
         floats = {
@@ -36,8 +36,10 @@ def run_packed(
         stacked = _vectorised(function, bind(fixed, function) | first, floats, len(positions))
         leaves, shape = jax.tree.flatten(stacked)
         for row, position in enumerate(positions):
-            outcomes[position] = jax.tree.unflatten(shape, [leaf[row] for leaf in leaves])
-    return [outcomes[position] for position in range(len(trials))]
+            values[position], reports = jax.tree.unflatten(shape, [leaf[row] for leaf in leaves])
+            for report in reports:
+                deliver({name: value for name, value in report.items() if value.ndim == 0}, position)
+    return [values[position] for position in range(len(trials))]
 
 
 def _vectorised(

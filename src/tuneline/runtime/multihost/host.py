@@ -10,26 +10,20 @@ from pathlib import Path
 import psutil
 
 from tuneline.accelerators import parse_accelerator
-from tuneline.metrics import MetricReader
-from tuneline.records import Record, Series, State, Task
+from tuneline.outcomes import Outcome, Reason, State
+from tuneline.records import Task
 from tuneline.runtime.child import joining
-from tuneline.runtime.execution import Ending, Execution
+from tuneline.runtime.execution import Execution
 from tuneline.runtime.executor import Executor
 from tuneline.runtime.logs import LogWriter
 from tuneline.runtime.multihost.group import Group, is_running
-from tuneline.runtime.multihost.plans import RESTARTED, Plan, Report, Shape
+from tuneline.runtime.multihost.plans import Plan, Report, Shape
 from tuneline.runtime.multihost.step_file import PROGRESS_VARIABLE
+from tuneline.runtime.supervision import Stop
 from tuneline.store import Store
 from tuneline.text import redact
 
-_METRICS_SECONDS = 2.0
 _LONGEST_LINE = 1 << 16
-
-
-class Metrics(Record):
-    """What the first host has reported, for whichever host is first next, or commits."""
-
-    series: dict[str, Series]
 
 
 def run_host(executor: Executor, task: Task) -> int:
@@ -44,11 +38,12 @@ def run_host(executor: Executor, task: Task) -> int:
     address, local = os.environ["TUNELINE_HOST_ADDRESS"], run.settings.backend == "local"
     folder = tempfile.TemporaryDirectory(prefix="tuneline-", dir=os.environ.get("TUNELINE_SCRATCH"))
     with folder as scratch, executor.open([task]) as execution:
-        execution.log = _LabelledLog(store, execution.prefix, index)
+        recorder = execution.recorder
+        recorder.log = _LabelledLog(store, recorder.prefix, index)
         progress = Path(scratch, "progress")
-        with Group(store, execution.prefix, shape, index, address, progress, local) as group:
+        with Group(store, recorder.prefix, shape, index, address, progress, local) as group:
             code = _Host(executor, execution, task, group, progress).serve()
-        execution.log.flush()
+        recorder.log.flush()
     return code
 
 
@@ -58,78 +53,75 @@ class _Host:
     ) -> None:
         self._executor, self._execution, self._task, self._group = executor, execution, task, group
         self._store, self._progress = executor.folder.store, progress
-        self._metrics_key = f"{execution.prefix}/hosts/metrics.json"
-        self._earlier = execution.metrics.series
-        self._metrics_at = 0.0
+        self._recorder = execution.recorder
         self._generation = 0
-        self._first = False
 
     def serve(self) -> int:
         result_key = self._executor.folder.result_key(self._task.name, self._task.attempt)
-        ending = Ending(State.FAILED)
+        outcome = Outcome(State.FAILED)
         while True:
             plan = self._group.plan
             member = plan.members.get(self._group.host) == self._group.beat.runner
             self._log_notices()
             if plan.action == "finish" and member and plan.committer == self._group.host:
-                self._commit(plan, ending)
+                self._commit(plan, outcome)
                 return 0
             if plan.action in ("finish", "wait") and self._store.exists(result_key):
                 return 0
             if self._executor.terminating:
                 return 128 + signal.SIGTERM
             if member and plan.action in ("run", "stop") and plan.generation > self._generation:
-                ending = self._run(plan)
+                outcome = self._run(plan)
             else:
                 time.sleep(self._group.pause)
 
-    def _run(self, plan: Plan) -> Ending:
+    def _run(self, plan: Plan) -> Outcome:
         execution, rank = self._execution, sorted(plan.members).index(self._group.host)
-        self._generation, self._first = plan.generation, rank == 0
+        recorder = self._recorder
+        self._generation, recorder.speaks = plan.generation, rank == 0
         self._progress.unlink(missing_ok=True)
-        self._load_metrics()
-        ending = self._restart() or execution.run(self._interrupt, self._env(plan, rank))
-        execution.log.flush()
-        self._save_metrics()
-        if ending.state is State.SUCCEEDED and not self._first:
-            execution.upload_outputs()
+        recorder.take_over()
+        stop = self._restart()
+        outcome = stop.outcome if stop else execution.run(self._interrupt, self._env(plan, rank))
+        recorder.log.flush()
+        recorder.publish()
+        if outcome.state is not State.FAILED and not recorder.speaks:
+            execution.folders.upload_outputs()
         # A command's own last line may be a native library's farewell, so the cause is sought in a few more.
-        words = ending.message if ending.traceback else f"{ending.message}\n{execution.log.tail[-1000:]}"
+        words = outcome.message if execution.traceback else f"{outcome.message}\n{recorder.log.tail[-1000:]}"
         self._group.beat.leaving = self._executor.terminating
         self._group.report(
             Report(
                 generation=plan.generation,
                 time=time.time(),
-                state=ending.state,
-                reason=ending.reason,
+                state=outcome.state,
+                reason=outcome.reason,
                 message=redact(words)[:2000],
-                exit_code=ending.exit_code,
+                exit_code=outcome.exit_code,
             )
         )
-        return ending
+        return outcome
 
-    def _interrupt(self) -> Ending | None:
+    def _interrupt(self) -> Stop | None:
         self._log_notices()
-        if time.monotonic() - self._metrics_at > _METRICS_SECONDS:
-            self._save_metrics()
         if preemption := self._executor.preemption():
             self._group.beat.leaving = True
             return preemption
         restart = self._restart()
-        # A child that has ended keeps its own ending, which may be the very cause of the plan.
+        # A child that has ended keeps its own outcome, which may be the very cause of the plan.
         return (
             restart
             if restart and any(is_running(child.pid) for child in psutil.Process().children())
             else None
         )
 
-    def _restart(self) -> Ending | None:
+    def _restart(self) -> Stop | None:
         plan = self._group.plan
         if plan.action == "run" and plan.generation == self._generation:
             return None
         # A host that the others went on without must not save over them.
         grace = plan.grace if plan.action == "stop" and plan.generation == self._generation else 0
-        return Ending(State.FAILED, RESTARTED, grace=grace)
+        return Stop(Outcome(State.FAILED, Reason.RESTARTED), grace)
 
     def _env(self, plan: Plan, rank: int) -> dict[str, str]:
         options, size = self._executor.run.options, self._group.shape.slice_hosts
@@ -149,38 +141,25 @@ class _Host:
             env["MEGASCALE_COORDINATOR_ADDRESS"] = plan.coordinator.rpartition(":")[0]
         return env
 
-    def _commit(self, plan: Plan, ending: Ending) -> None:
+    def _commit(self, plan: Plan, outcome: Outcome) -> None:
+        execution = self._execution
         if plan.failure:
-            message = f"{plan.failure} {ending.message}".strip()
-            ending = replace(
-                ending, state=State.FAILED, reason="TooManyRestarts", message=message, traceback=None
-            )
-        elif ending.state is State.FAILED:
+            message = f"{plan.failure} {outcome.message}".strip()
+            outcome = replace(outcome, state=State.FAILED, reason=Reason.TOO_MANY_RESTARTS, message=message)
+            execution.traceback = None
+        elif outcome.state is State.FAILED:
             host = f"Host {self._group.host}"
-            traceback = ending.traceback and f"{host}:\n{ending.traceback}"
-            ending = replace(ending, message=f"{host}: {ending.message}", traceback=traceback)
-        self._load_metrics()
-        self._execution.commit(ending, plan.events)
+            outcome = replace(outcome, message=f"{host}: {outcome.message}")
+            execution.traceback = execution.traceback and f"{host}:\n{execution.traceback}"
+        if not self._recorder.speaks:
+            self._recorder.take_over()
+        execution.commit(outcome, plan.events)
         self._group.beat.committed = True
-
-    def _load_metrics(self) -> None:
-        stored = Metrics.read(self._store, self._metrics_key)
-        self._execution.metrics = MetricReader(
-            self._task.collector,
-            stored.series if stored else self._earlier,
-            objective=self._executor.run.objective,
-            stop_rule=self._task.stop_rule if self._first else None,
-        )
-
-    def _save_metrics(self) -> None:
-        self._metrics_at = time.monotonic()
-        if self._first and (series := self._execution.metrics.series):
-            Metrics(series=series).write(self._store, self._metrics_key)
 
     def _log_notices(self) -> None:
         while not self._group.notices.empty():
             self._execution.take(f"[tuneline] {self._group.notices.get()}\n".encode())
-            self._execution.log.flush()
+            self._recorder.log.flush()
 
 
 class _LabelledLog(LogWriter):

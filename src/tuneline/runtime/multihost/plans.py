@@ -12,9 +12,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tuneline.records import Event, Model, Record, State
-
-RESTARTED = "Restarted"  # The reason of a child that a plan stopped.
+from tuneline.outcomes import Reason, State
+from tuneline.records import Event, Model, Record
 
 MOST_KILLS = 5
 MOST_QUICK_RESTARTS = 20
@@ -32,13 +31,16 @@ class Report(Model):
     generation: int
     time: float
     state: State
-    reason: str | None = None
+    reason: Reason | None = None
     message: str = ""
     exit_code: int | None = None
 
     @property
     def killed(self) -> bool:
-        return self.reason != RESTARTED and self.exit_code in (128 + signal.SIGKILL, 128 + signal.SIGTERM)
+        return self.reason is not Reason.RESTARTED and self.exit_code in (
+            128 + signal.SIGKILL,
+            128 + signal.SIGTERM,
+        )
 
     @property
     def blames_peer(self) -> bool:
@@ -185,14 +187,19 @@ class View:
         if succeeded == plan.members.keys() and first in self._present:
             return plan.then("finish", committer=first)
         for host, report in reports.items():
-            if report.reason in ("EarlyStopped", "Timeout") and host in self._present:
+            if (
+                report.reason in (Reason.EARLY_STOPPED, Reason.PAUSED, Reason.TIMEOUT)
+                and host in self._present
+            ):
                 return plan.then("finish", committer=host)
         if leaving := self._leaving:
             return self._restart("was pre-empted", leaving | self._absent, reason="HostPreempted")
         if absent := self._absent:
             return self._restart("was lost", absent)
         failed = [
-            host for host, report in reports.items() if host not in succeeded and report.reason != RESTARTED
+            host
+            for host, report in reports.items()
+            if host not in succeeded and report.reason is not Reason.RESTARTED
         ]
         if not failed:
             return plan.then("wait", growth_cost=self._steps_lost)  # It was stopped in order to grow.

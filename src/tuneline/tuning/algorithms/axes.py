@@ -1,11 +1,15 @@
 """A dimension as a map from the unit interval, so that every sampler honours its steps and distribution."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
 from typing import Any
 
 from tuneline.params import Choice, Dimension, Float, Int, grid_size
 from tuneline.params.dimensions import grid_point
+from tuneline.tuning.spec import Point
+
+Space = dict[str, Dimension]
 
 # As in Katib, the range spans six standard deviations. Unlike there, the tails are cut off.
 _BELL = NormalDist(0.5, 1 / 6)
@@ -13,9 +17,9 @@ _TAIL = _BELL.cdf(0)
 
 
 def value_at(dimension: Dimension, position: float) -> Any:
-    """The value at a position in [0, 1]; for a Choice, at an index."""
+    """The value at a position in [0, 1]."""
     if isinstance(dimension, Choice):
-        return dimension.values[int(position)]
+        return dimension.values[min(int(position * len(dimension.values)), len(dimension.values) - 1)]
     if dimension.normal:
         position = _BELL.inv_cdf(_TAIL + position * (1 - 2 * _TAIL))
     start, end = _span(dimension)
@@ -29,7 +33,7 @@ def value_at(dimension: Dimension, position: float) -> Any:
 
 def position_of(dimension: Dimension, value: Any) -> float:
     if isinstance(dimension, Choice):
-        return dimension.index(value)
+        return (dimension.index(value) + 0.5) / len(dimension.values)
     start, end = _span(dimension)
     value = min(max(value, dimension.low), dimension.high)
     position = ((math.log(value) if dimension.log else value) - start) / (end - start) if end > start else 0.5
@@ -38,7 +42,17 @@ def position_of(dimension: Dimension, value: Any) -> float:
     return min(max(position, 0.0), 1.0)
 
 
-def nth_point(space: dict[str, Dimension], number: int) -> dict[str, Any]:
+def point_at(space: Space, positions: Iterable[float]) -> Point:
+    pairs = zip(space.items(), positions, strict=True)
+    return {name: value_at(dimension, float(position)) for (name, dimension), position in pairs}
+
+
+def middle(space: Space) -> Point:
+    """The middle of each range, and the first of each choice."""
+    return point_at(space, (0 if isinstance(each, Choice) else 0.5 for each in space.values()))
+
+
+def nth_point(space: Space, number: int) -> Point:
     """One point of a discrete space, by its number, without listing the others."""
     point = {}
     for name, dimension in reversed(space.items()):

@@ -1,71 +1,112 @@
 """Hyperband with Katib's settings: `r_l` is the largest budget, and `resource_name` receives it."""
 
 import math
-import random
 from collections import defaultdict
+from itertools import islice
+from typing import NamedTuple
 
 from tuneline.params import Choice, Float
-from tuneline.tuning.algorithms.axes import value_at
-from tuneline.tuning.algorithms.grid import Notes, Point, seed_of
-from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.algorithms.history import History, Suggestion, Trial
+from tuneline.tuning.spec import Point, SearchSpec
 
 _REDRAWS = 100
+
+
+class Rung(NamedTuple):
+    budget: int
+    trials: int
 
 
 class Hyperband:
     """Brackets run from the widest to the narrowest. A later one fills the slots that are left."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        settings = experiment.algorithm_settings
-        self._space, self._seed = experiment.space, seed_of(experiment)
-        self._resource, self._largest = settings["resource_name"], float(settings["r_l"])
-        self._eta = float(settings.get("eta", 0)) if float(settings.get("eta", 0)) > 1 else 3.0
-        self._widest = max(0, math.floor(math.log(self._largest, self._eta) + 1e-9))
-        self._rungs: dict[tuple[int, int], list[int]] = defaultdict(list)
-        self._points: dict[int, Point] = {}
-        self._losses: dict[int, float | None] = {}
+    def __init__(self, spec: SearchSpec) -> None:
+        self._resource = str(spec.settings["resource_name"])
+        self._kind = float if isinstance(spec.space[self._resource], Float) else int
+        self._brackets = brackets(spec, _trials_allowed(spec))
 
-    def ask(self, index: int) -> tuple[Point, Notes] | None:
-        for bracket in range(self._widest, -1, -1):
-            for rung in range(bracket + 1):
-                if point := self._next_point(index, bracket, rung):
-                    notes = {"bracket": bracket, "rung": rung}
-                    self.adopt(index, point, notes)
-                    return point, notes
-        return None
+    def suggest(self, history: History) -> Suggestion:
+        members: dict[tuple[int, int], list[Trial]] = defaultdict(list)
+        for trial in history.trials:
+            if "bracket" in trial.notes:
+                members[trial.notes["bracket"], trial.notes["rung"]].append(trial)
+        for rungs in self._brackets:
+            bracket = len(rungs) - 1
+            for index, rung in enumerate(rungs):
+                here = members[bracket, index]
+                if len(here) < rung.trials and (
+                    point := self._next(history, rung, members[bracket, index - 1] if index else None, here)
+                ):
+                    return Suggestion(point, {"bracket": bracket, "rung": index})
+                if any(trial.running for trial in here):
+                    break
+        return Suggestion(None)
 
-    def adopt(self, index: int, point: Point, notes: Notes) -> None:
-        self._points[index] = point
-        if notes:
-            self._rungs[notes["bracket"], notes["rung"]].append(index)
+    def _next(
+        self, history: History, rung: Rung, below: list[Trial] | None, here: list[Trial]
+    ) -> Point | None:
+        resource = {self._resource: self._kind(rung.budget)}
+        if below is None:
+            points = list(islice(history.random_points(), _REDRAWS))
+        else:
+            ranked = sorted((trial for trial in below if math.isfinite(trial.loss)), key=lambda t: t.loss)
+            points = [trial.point for trial in ranked[len(here) :]]
+        return next(filter(history.is_new, (point | resource for point in points)), None)
 
-    def tell(self, index: int, loss: float | None) -> None:
-        self._losses[index] = loss
 
-    def _next_point(self, index: int, bracket: int, rung: int) -> Point | None:
-        taken = len(self._rungs[bracket, rung])
-        width = math.ceil((self._widest + 1) * self._eta**bracket / (bracket + 1))
-        if taken >= math.ceil(width / self._eta**rung):
-            return None
-        budget = max(1, int(self._largest / self._eta ** (bracket - rung) + 1e-9))
-        resource = {
-            self._resource: float(budget) if isinstance(self._space[self._resource], Float) else budget
-        }
-        if rung == 0:
-            return self._draw(index, resource)
-        below = self._rungs[bracket, rung - 1]
-        if any(trial not in self._losses for trial in below) or self._next_point(index, bracket, rung - 1):
-            return None
-        ranked = sorted((loss, trial) for trial in below if (loss := self._losses[trial]) is not None)
-        return self._points[ranked[taken][1]] | resource if taken < len(ranked) else None
+def brackets(spec: SearchSpec, trials: float = math.inf) -> list[list[Rung]]:
+    """The plan. A bracket that the trials do not cover is narrowed, so that it still reaches `r_l`."""
+    largest, eta = float(spec.settings["r_l"]), float(spec.settings.get("eta", 0))
+    eta = eta if eta > 1 else 3.0
+    widest, plan = max(0, math.floor(math.log(largest, eta) + 1e-9)), []
+    for bracket in range(widest, -1, -1):
+        budgets = [max(1, int(largest / eta ** (bracket - rung) + 1e-9)) for rung in range(bracket + 1)]
+        full = math.ceil((widest + 1) * eta**bracket / (bracket + 1))
+        # With fewer than this, its last rungs would have nothing to choose between.
+        least = math.floor(eta ** (bracket - 1)) + 1 if bracket else 1
+        for width in range(int(min(full, trials)), least - 1, -1):
+            rungs = [Rung(budget, math.ceil(width / eta**rung)) for rung, budget in enumerate(budgets)]
+            if (needed := sum(rung.trials for rung in rungs)) <= trials:
+                plan.append(rungs)
+                trials -= needed
+                break
+    return plan
 
-    def _draw(self, index: int, resource: Point) -> Point | None:
-        draw = random.Random(None if self._seed is None else f"{self._seed}/{index}")
-        for _ in range(_REDRAWS):
-            point = {
-                name: value_at(each, draw.random() * (len(each.values) if isinstance(each, Choice) else 1))
-                for name, each in self._space.items()
-            } | resource
-            if point not in self._points.values():
-                return point
-        return None
+
+def _trials_allowed(spec: SearchSpec) -> float:
+    return math.inf if spec.max_trials is None else max(spec.max_trials - len(spec.initial), 0)
+
+
+def hyperband_faults(spec: SearchSpec) -> list[str]:
+    found = []
+    if (resource := spec.settings.get("resource_name")) not in spec.space:
+        found.append(
+            f"hyperband's resource_name is {resource!r}, which is not in the space. Add it, as an Int."
+        )
+    if spec.trial_steps is not None:
+        found.append("hyperband does its own halving. Leave out trial_steps, or choose another algorithm.")
+    return found
+
+
+def hyperband_notices(spec: SearchSpec) -> list[str]:
+    found, whole, plan = [], brackets(spec), brackets(spec, _trials_allowed(spec))
+    if plan != whole:
+        needed = len(spec.initial) + sum(rung.trials for rungs in whole for rung in rungs)
+        found.append(
+            f"A whole pass of hyperband takes {needed} trials, and the budget is {spec.max_trials}. "
+            "Its brackets are narrowed, so that the best trials still reach r_l."
+        )
+    name = str(spec.settings["resource_name"])
+    declared, budgets = spec.space[name], sorted({rung.budget for rungs in plan for rung in rungs})
+    if isinstance(declared, Choice):
+        outside = any(budget not in declared.values for budget in budgets)
+    else:  # A range of one value only holds the parameter's place.
+        outside = declared.low < declared.high and any(
+            not declared.low <= b <= declared.high for b in budgets
+        )
+    if outside:
+        found.append(
+            f"hyperband sets {name} to {', '.join(map(str, budgets))}, and does not keep to {declared}. "
+            "Its budgets follow from r_l and eta."
+        )
+    return found

@@ -1,124 +1,179 @@
-"""An Experiment as the driver's source of tasks, with Katib's rules for goals, budgets and early stopping."""
+"""A search as the driver's source of tasks: it stands between stored records and a pure algorithm."""
 
-from statistics import fmean
-from typing import Any
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
 
-from tuneline.jobs.driver.task_sources import BUDGET_SPENT, Verdict
-from tuneline.params import Choice
-from tuneline.records import Attempt, Collector, Run, RunStatus, State, StopRule, Task, TaskInput, TaskStatus
-from tuneline.runtime.launcher import primary_container
-from tuneline.tuning.algorithms.axes import value_at
-from tuneline.tuning.algorithms.grid import Point, open_suggester
-from tuneline.tuning.experiment.collector import katib_collector
-from tuneline.tuning.experiment.manifest import Experiment, shell_argv
-from tuneline.tuning.judging import conclude, judge, reached_goal
+from tuneline.outcomes import BUDGET_SPENT, EARLY_STOPPED, OUT_OF_TIME, Outcome, Reason, State
+from tuneline.records import (
+    Answer,
+    Attempt,
+    Collector,
+    Gate,
+    Interim,
+    Measurements,
+    PodTemplate,
+    Rank,
+    Task,
+    TaskInput,
+    TaskStatus,
+)
+from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
+from tuneline.tuning.algorithms.registry import open_algorithm
+from tuneline.tuning.engines.own_trials import OwnTrials
+from tuneline.tuning.judging import judge, reached_goal, too_many_failures
+from tuneline.tuning.search_run import SearchRun
+
+_HOPELESS = 20  # This many failures, and nothing else, end a search that no number of trials bounds.
+_OUT_OF_STEPS = Outcome(
+    State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "The search has spent its max_total_steps."
+)
+_EXHAUSTED = Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, "The algorithm has nothing left to try.")
+_FATES = {State.SUCCEEDED: Fate.FINISHED, State.EARLY_STOPPED: Fate.STOPPED, State.PENDING: Fate.PAUSED}
 
 
 class Search:
-    def __init__(self, run: Run) -> None:
-        self.verdict: Verdict | None = None
-        self._run, self._experiment = run, Experiment(run.experiment or {})
-        self._suggester = open_suggester(self._experiment)
-        self._collector = Collector() if run.work else katib_collector(self._experiment)
-        self._count = self._failures = 0
-        self._ending: Verdict | None = None
-        self._early_averages: list[float] = []
+    """See `Source`."""
+
+    def __init__(self, run: SearchRun) -> None:
+        self._run, self._spec = run, run.spec
+        seed = zlib.crc32(f"{run.id} {run.created}".encode()) if run.spec.seed is None else run.spec.seed
+        self._algorithm = open_algorithm(run.spec, seed)
+        self._own_trials = OwnTrials(run) if isinstance(run.work, PodTemplate) else None
+        self._only_prints = self._own_trials is not None
+        self._ignores_checkpoints = False
+        self._count = self._failures = self._usable = 0
+        self._ending: Outcome | None = None
+
+    @property
+    def halt(self) -> Outcome | None:
+        if self._ending and not self._spec.finish_running:
+            return self._ending
+        late = self._spec.max_duration and time.time() > self._run.created + self._spec.max_duration
+        return OUT_OF_TIME if late else None
 
     def planned(self) -> list[TaskStatus]:
         return []
 
     def ask(self) -> Task | None:
-        index = self._count
-        if self._ending or index == self._experiment.max_trials:
+        if self._ending or (proposal := self._algorithm.ask()) is None:
             return None
-        if index < len(self._run.initial):
-            point, notes = self._point(self._run.initial[index]), dict[str, Any]()
-            self._suggester.adopt(index, point, notes)
-        elif suggestion := self._suggester.ask(index):
-            point, notes = suggestion
-        else:
-            return None
-        self._count += 1
+        self._count = max(self._count, proposal.trial + 1)
         task = Task(
-            index=index,
-            name=f"{self._run.id}-{index}",
-            input=TaskInput(params={name.lstrip("-"): value for name, value in point.items()}),
-            stop_rule=self._stop_rule(),
-            collector=self._collector,
-            notes=notes,
+            index=proposal.trial,
+            name=f"{self._run.id}-{proposal.trial}",
+            input=TaskInput(params=proposal.point),
+            gate=self._gate(proposal.until),
+            collector=Collector(pattern=self._run.metric_pattern),
+            notes=dict(proposal.notes),
         )
-        if self._run.work is None:
-            self._add_job(task, point)
-        return task
+        return self._own_trials.fill(task) if self._own_trials else task
 
-    def restore(self, task: Task) -> None:
-        self._suggester.adopt(task.index, self._point(task.input.params), task.notes)
-        self._count = task.index + 1
+    def adopt(self, task: Task) -> None:
+        self._count = max(self._count, task.index + 1)
+        until = task.gate.step if task.gate else None
+        self._algorithm.adopt(Proposal(task.index, task.input.params, until, task.notes))
 
-    def tell(self, task: Task, status: TaskStatus, attempt: Attempt) -> None:
-        experiment = self._experiment
-        objective = experiment.objective
-        judge(status, attempt.metrics, attempt.log_tail, experiment)
-        value = None if status.state is State.FAILED else status.metrics[objective.name]
-        self._suggester.tell(
-            task.index, value if value is None or objective.direction == "minimize" else -value
+    def answer(self, status: TaskStatus, interim: Interim) -> Answer:
+        answer = self._algorithm.observe(status.index, self._reading(status, interim))
+        return Answer(decision=answer.decision, gate=self._gate(answer.until))
+
+    def interrupt(self, status: TaskStatus, shown: Measurements) -> None:
+        self._algorithm.tell(status.index, Fate.INTERRUPTED, self._reading(status, shown))
+
+    def tell(self, status: TaskStatus, attempt: Attempt) -> None:
+        judge(status, attempt, attempt.log_tail, self._run)
+        self._algorithm.tell(
+            status.index, _FATES.get(status.state, Fate.FAILED), self._reading(status, attempt)
         )
-
+        if status.eligible:
+            series = attempt.metrics[self._spec.objective.name]
+            self._only_prints |= series.rank < Rank.REPORTED and not series.returned
+            status.warnings = list(dict.fromkeys([*status.warnings, *self._hindrances(status, attempt)]))
+        self._usable += status.eligible
         self._failures += status.state is State.FAILED
-        if status.state is State.SUCCEEDED and (rule := experiment.early_stopping):
-            curve = attempt.metrics[objective.name].curve
-            if early := [each for step, each in curve if step <= rule["start_step"] and each is not None]:
-                self._early_averages.append(fmean(early))
-        if reached_goal(status, experiment):
-            self._end(Verdict(State.SUCCEEDED, "GoalReached", f"{status.name} reached the goal."))
-        elif experiment.max_failed_trials is not None and self._failures >= max(
-            experiment.max_failed_trials, 1
-        ):
-            message = f"{self._failures} failed, which is all that maxFailedTrialCount allows."
-            self._end(Verdict(State.FAILED, "TooManyFailures", message))
+        self._ending = self._ending or self._ends_on(status)
 
-    def conclude(self, status: RunStatus, verdict: Verdict | None) -> Verdict:
-        if self._count == self._experiment.max_trials:
-            ending = BUDGET_SPENT
-        else:
-            ending = Verdict(State.SUCCEEDED, "SearchExhausted", "The algorithm has nothing left to try.")
-        return conclude(status, verdict or self._ending or ending)
+    def retire(self) -> list[int]:
+        return self._algorithm.retire()
 
-    def _end(self, verdict: Verdict) -> None:
-        self._ending = self._ending or verdict
-        if not self._run.finish_running:
-            self.verdict = self._ending
+    def conclude(self, tasks: list[TaskStatus], halt: Outcome | None) -> Outcome:
+        spec = self._spec
+        if halt and halt.state is State.SUCCEEDED and spec.trial_steps:
+            for task in tasks:  # The leader may be among those that the end of the search cuts off.
+                if not task.state.final and task.metrics.get(spec.objective.name) is not None:
+                    task.outcome = EARLY_STOPPED if task.paused else replace(halt, state=State.EARLY_STOPPED)
+        if ending := halt or self._ending:
+            return ending
+        if self._count == spec.max_trials:
+            return BUDGET_SPENT
+        return _OUT_OF_STEPS if spec.max_total_steps and self._count != spec.size else _EXHAUSTED
 
-    def _point(self, params: dict[str, Any]) -> Point:
-        """Parameters under their declared names. One that is left out takes the middle of its range."""
-        return {
-            name: params.get(name.lstrip("-"), value_at(each, 0 if isinstance(each, Choice) else 0.5))
-            for name, each in self._experiment.space.items()
-        }
+    def _gate(self, until: float | None) -> Gate | None:
+        counted = self._algorithm.counts_reports
+        return None if until is None else Gate(step=until, counted=counted, printed=self._only_prints)
 
-    def _stop_rule(self) -> StopRule | None:
-        rule = self._experiment.early_stopping
-        if rule is None or len(self._early_averages) < rule["min_trials_required"]:
-            return None
-        # Despite its name, Katib's medianstop takes the mean.
-        return StopRule(step=rule["start_step"], threshold=fmean(self._early_averages))
+    def _reading(self, status: TaskStatus, shown: Measurements) -> Reading:
+        objective = self._spec.objective
 
-    def _add_job(self, task: Task, point: Point) -> None:
-        experiment = self._experiment
-        budget = (
-            experiment.algorithm_settings.get("resource_name")
-            if experiment.algorithm == "hyperband"
-            else None
+        def loss(value: float | None) -> float | None:
+            return None if value is None else objective.loss(value)
+
+        series = shown.metrics.get(objective.name)
+        self._ignores_checkpoints |= shown.checkpoint == "ignored"
+        return Reading(
+            curve=[(step, loss(value)) for step, value in series.curve] if series and status.steps else [],
+            loss=None if status.state is State.FAILED else loss(status.metrics.get(objective.name)),
+            spent=status.steps,
+            resumable=shown.checkpoint == "saved" and not self._ignores_checkpoints,
         )
-        texts = {
-            name: f"{value:.0f}" if name == budget else experiment.text(name, value)
-            for name, value in point.items()
-        }
-        namespace = self._run.settings.namespace or experiment.namespace or "default"
-        task.job, task.container = (
-            experiment.fill_trial(texts, task.name, namespace),
-            experiment.primary_container,
-        )
-        container = primary_container(task)
-        if "command" in container:
-            container["command"] = shell_argv(container["command"], container.pop("args", []))
+
+    def _ends_on(self, trial: TaskStatus) -> Outcome | None:
+        limit = self._spec.max_failed_trials
+        if reached_goal(trial, self._spec):
+            return Outcome(State.SUCCEEDED, Reason.GOAL_REACHED, f"{trial.name} reached the goal.")
+        if limit is not None and self._failures >= max(limit, 1):
+            return too_many_failures(self._failures, self._run)
+        if limit is None and not (self._spec.max_trials or self._usable) and self._failures >= _HOPELESS:
+            message = f"The first {_HOPELESS} trials all failed. To allow more, set max_failed_trials."
+            return Outcome(State.FAILED, Reason.TOO_MANY_FAILURES, message)
+        return None
+
+    def _hindrances(self, trial: TaskStatus, attempt: Attempt) -> Iterator[str]:
+        """What keeps halving, or a budget of steps, from working as it should."""
+        spec, series = self._spec, attempt.metrics[name := self._spec.objective.name]
+        if not (spec.trial_steps or spec.max_total_steps):
+            return
+        if not trial.steps or (series.returned and series.rank < Rank.REPORTED):
+            yield (
+                f"The trainer only returns {name}, so its steps are not seen, and no trial can be paused or "
+                f"stopped. Call tuneline.report(step=..., {name}=...) as it trains."
+            )
+        elif not spec.trial_steps:
+            return
+        elif series.step > spec.trial_steps:
+            yield (
+                f"The trainer goes on past trial_steps={spec.trial_steps}, so trials are stopped there. "
+                "Make trial_steps the last step that it reports."
+            )
+        elif trial.state is State.SUCCEEDED and series.count > 1 and series.step * 4 <= spec.trial_steps:
+            yield (
+                f"A trial ended at step {series.step}, far short of trial_steps={spec.trial_steps}. "
+                "Unless it stops itself early, make trial_steps the last step that it reports."
+            )
+        if attempt.checkpoint == "ignored":
+            yield (
+                "A paused trial started again from its first step, so trials are now stopped instead of "
+                "paused. To resume, load what the trainer saved in TUNELINE_CHECKPOINT_DIR."
+            )
+        elif spec.trial_steps and attempt.checkpoint == "missing" and series.rank is Rank.REPORTED:
+            yield (
+                "The trainer saves no checkpoint, so trials are stopped instead of paused, and none gets a "
+                "second chance. Save in TUNELINE_CHECKPOINT_DIR before each report, and resume from there."
+            )
+        elif spec.trial_steps and attempt.checkpoint == "missing":
+            yield (
+                "The trainer only prints its objective, so trials are stopped by a signal instead of paused, "
+                "and may run a little past their steps. To pause, save a checkpoint and call tuneline.report."
+            )

@@ -1,102 +1,45 @@
-"""Turning a Python search space into an Experiment."""
+"""Writing a `SearchSpec` as a Katib Experiment, whose trials run a trainer from the store."""
 
-import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from tuneline.errors import InputError
 from tuneline.params import Choice, Dimension, Float, Int, grid_points
 from tuneline.params.space import ANNOTATION, Parameter, write_annotation
-from tuneline.records import Objective
-from tuneline.tuning.experiment.lint import check, normalise, raise_errors
+from tuneline.tuning.catalogue import KATIB, SEED
 from tuneline.tuning.experiment.manifest import API_VERSION, TRIAL_MODULE, Experiment
-from tuneline.tuning.experiment.yaml_reader import Document
+from tuneline.tuning.spec import SearchSpec
 
 CONTAINER = "trial"
-_NAME = re.compile(r"-{0,2}\w[\w.-]*")
-_UNSEEDED = ("pbt",)
-
-Algorithm = str | tuple[str, Mapping[str, Any]]
-EarlyStopping = bool | str | Mapping[str, Any] | None
 
 
-def generate(
-    name: str,
-    space: Mapping[str, Dimension],
-    objective: Objective,
-    *,
-    max_trials: int | None = None,
-    max_concurrent: int | None = None,
-    algorithm: Algorithm = "tpe",
-    seed: int | None = None,
-    early_stopping: EarlyStopping = None,
-    image: str | None = None,
-) -> Experiment:
-    """Build the Experiment whose trials run a stored trainer. A grid gets at most a trial a point."""
-    _check_space(space)
-    algorithm_name, settings = _split(algorithm)
-    for label, count in (("max_trials", max_trials), ("max_concurrent", max_concurrent)):
-        if count is not None and (type(count) is not int or count < 1):
-            raise InputError(f"{label} must be a whole number from 1, not {count!r}.")
-    if seed is not None and algorithm_name not in _UNSEEDED:
-        settings.setdefault("random_state", seed)
-    if algorithm_name == "grid":
-        size = math.prod(len(grid_points(dimension)) for dimension in space.values())
-        max_trials = min(max_trials or size, size)
-    if max_trials is None:
-        raise InputError("Say how many trials to run: max_trials=20.")
-
-    spec: dict[str, Any] = {
-        "objective": {"type": objective.direction, "objectiveMetricName": objective.name},
-        "algorithm": _algorithm(algorithm_name, settings),
-        **_early_stopping(early_stopping),
-        "maxTrialCount": max_trials,
-        "parallelTrialCount": min(max_concurrent or 1, max_trials),
-        "parameters": [_parameter(key, each, algorithm_name) for key, each in space.items()],
-        "trialTemplate": _trial_template(name, list(space), image),
+def to_experiment(spec: SearchSpec, name: str, max_concurrent: int = 1) -> Experiment:
+    """What Katib has no word for is left out; the Katib engine refuses that, or sees to it itself."""
+    seeded = spec.seed is not None and SEED in (KATIB.get(spec.algorithm) or {})
+    objective = {"type": spec.objective.direction, "objectiveMetricName": spec.objective.name}
+    most = spec.max_trials or 2**31 - 1
+    fields = {
+        "objective": objective | ({} if spec.goal is None else {"goal": spec.goal}),
+        "algorithm": _algorithm(spec.algorithm, spec.settings | ({SEED: spec.seed} if seeded else {})),
+        "earlyStopping": spec.median_stop and _algorithm("medianstop", spec.median_stop.model_dump()),
+        "maxTrialCount": spec.max_trials,
+        "maxFailedTrialCount": spec.max_failed_trials and min(spec.max_failed_trials, most),
+        "parallelTrialCount": min(max_concurrent, most),
+        "parameters": [_parameter(key, each, spec.algorithm) for key, each in spec.space.items()],
+        "trialTemplate": _trial_template(name, list(spec.space)),
     }
-    metadata = {"name": name, "annotations": {ANNOTATION: write_annotation(space)}}
-    manifest = {"apiVersion": API_VERSION, "kind": "Experiment", "metadata": metadata, "spec": spec}
-    raise_errors(check(normalise(Document(manifest)), engine="embedded"))
-    return Experiment(manifest)
-
-
-def _check_space(space: Mapping[str, Dimension]) -> None:
-    if not isinstance(space, Mapping) or not space:
-        raise InputError('The space must name at least one parameter: {"lr": tuneline.Float(1e-4, 1e-1)}.')
-    faults = []
-    for name, dimension in space.items():
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
-            faults.append(f"{name!r} cannot name a parameter. Use letters, digits, '_', '-' and '.'.")
-        if not isinstance(dimension, Dimension):
-            faults.append(
-                f"The space gives {name} as {dimension!r}. Use tuneline.Float, Int or Choice; "
-                "a constant belongs in fixed=."
-            )
-    if faults:
-        raise InputError("\n".join(faults))
-
-
-def _split(algorithm: Algorithm) -> tuple[str, dict[str, Any]]:
-    match algorithm:
-        case str():
-            return algorithm, {}
-        case (str(name), Mapping() as settings):
-            return name, dict(settings)
-    raise InputError(f'algorithm is {algorithm!r}. Give a name, or a pair: ("cmaes", {{"sigma": 0.2}}).')
+    return Experiment(
+        {
+            "apiVersion": API_VERSION,
+            "kind": "Experiment",
+            "metadata": {"name": name, "annotations": {ANNOTATION: write_annotation(spec.space)}},
+            "spec": {key: value for key, value in fields.items() if value is not None},
+        }
+    )
 
 
 def _algorithm(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     listed = [{"name": key, "value": str(value)} for key, value in settings.items()]
     return {"algorithmName": name} | ({"algorithmSettings": listed} if listed else {})
-
-
-def _early_stopping(rule: EarlyStopping) -> dict[str, Any]:
-    if rule is None or rule is False:
-        return {}
-    name = "medianstop" if rule is True or isinstance(rule, Mapping) else str(rule)
-    return {"earlyStopping": _algorithm(name, rule if isinstance(rule, Mapping) else {})}
 
 
 def _parameter(name: str, dimension: Dimension, algorithm: str) -> dict[str, Any]:
@@ -115,11 +58,11 @@ def _parameter(name: str, dimension: Dimension, algorithm: str) -> dict[str, Any
     return {"name": name, "parameterType": kind, "feasibleSpace": space}
 
 
-def _trial_template(experiment: str, names: list[str], image: str | None) -> dict[str, Any]:
-    assignments = [f"{name}=${{trialParameters.{name.lstrip('-')}}}" for name in names]
+def _trial_template(experiment: str, names: list[str]) -> dict[str, Any]:
+    assignments = [f"{name}=${{trialParameters.{name}}}" for name in names]
     container = {
         "name": CONTAINER,
-        "image": image or "tuneline",
+        "image": "tuneline",
         "command": ["python3", "-m", TRIAL_MODULE, experiment, *assignments],
     }
     pod = {
@@ -129,6 +72,6 @@ def _trial_template(experiment: str, names: list[str], image: str | None) -> dic
     return {
         "primaryContainerName": CONTAINER,
         "retain": True,
-        "trialParameters": [{"name": name.lstrip("-"), "reference": name} for name in names],
+        "trialParameters": [{"name": name, "reference": name} for name in names],
         "trialSpec": {"apiVersion": "batch/v1", "kind": "Job", "spec": {"backoffLimit": 0, "template": pod}},
     }

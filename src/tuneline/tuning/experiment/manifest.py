@@ -1,4 +1,4 @@
-"""Katib's Experiment, the one format of a search, and what both engines read from it."""
+"""Katib's Experiment, and what tuneline reads from it."""
 
 import copy
 import math
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuneline.errors import InputError, did_you_mean
 from tuneline.params import Dimension, grid_size
 from tuneline.params.space import ANNOTATION, Parameter, read_parameters
-from tuneline.records import Objective
+from tuneline.records import Objective, Strategy
 
 if TYPE_CHECKING:
     from tuneline.tuning.experiment.yaml_reader import Origin
@@ -72,7 +72,7 @@ class Experiment:
         return None if goal is None else float(goal)
 
     @property
-    def strategies(self) -> dict[str, str]:
+    def strategies(self) -> dict[str, Strategy]:
         """`min`, `max` or `latest` for every declared metric, the objective first."""
         objective = self.spec["objective"]
         stated = {each["name"]: each["value"] for each in objective.get("metricStrategies", [])}

@@ -7,23 +7,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from katib_bench import algorithm, experiment
 from kubernetes import client
+from made import TRAINER, katib_run
 
 import tuneline
 from tuneline.params import grid_points
-from tuneline.records import Run, TaskOptions, Work
+from tuneline.records import PodTemplate, TaskOptions
 from tuneline.settings import Settings
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
 from tuneline.tuning.engines.katib.preflight import check_options
 from tuneline.tuning.experiment.load import as_experiment
 
 SETTINGS = Settings(backend="kubernetes", image="trainer:1", store="s3://bucket")
-TRAINER = Work(kind="function", target="module:train")
 
 
 def run_of(manifest, *, work=None, initial=(), settings=SETTINGS, **options):
-    fields = {"id": manifest["metadata"]["name"], "kind": "experiment", "created": 0, "settings": settings}
-    fields["max_concurrent"] = manifest["spec"]["parallelTrialCount"]
-    return Run(**fields, experiment=manifest, work=work, initial=initial, options=TaskOptions(**options))
+    return katib_run(
+        manifest,
+        work=work or PodTemplate(),
+        initial=initial,
+        settings=settings,
+        options=TaskOptions(**options),
+    )
 
 
 def job_of(manifest):

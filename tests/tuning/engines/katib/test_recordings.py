@@ -5,9 +5,11 @@ import json
 import katib_double
 import pytest
 from helpers import shared
+from made import katib_run
 
 from tuneline import Experiment, State
 from tuneline.cluster.resources import timestamp
+from tuneline.jobs.summary import measure
 from tuneline.records import RunStatus, TaskStatus
 from tuneline.tuning.engines.katib.diagnosis import (
     CERTAIN,
@@ -82,12 +84,13 @@ def test_the_double_gives_katibs_observation(name, x, printed):
 
 def read(name):
     manifest, trials, _ = recording(name)
-    experiment = Experiment(manifest)
+    experiment, run = Experiment(manifest), katib_run(manifest)
     status = RunStatus(id=name, kind="experiment", created=0, objective=experiment.objective)
     for trial in trials:
         attempt = attempt_of(trial, None, TrialLog(), experiment)
         task = TaskStatus(index=0, name=trial["metadata"]["name"], state=attempt.state, reason=attempt.reason)
-        judge(task, attempt.metrics, "", experiment)
+        measure(task, attempt, run)
+        judge(task, attempt, "", run)
         status.tasks.append(task)
     status.choose_best()
     return status, manifest["status"]["currentOptimalTrial"].get("bestTrialName")

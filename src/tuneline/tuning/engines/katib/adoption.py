@@ -4,21 +4,23 @@ from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import timestamp
 from tuneline.errors import NotFound
 from tuneline.layout import RunFolder
-from tuneline.records import Run
+from tuneline.records import PodTemplate
 from tuneline.settings import Settings
 from tuneline.store import Store
-from tuneline.tuning.engines.katib.objects import ADOPTED, EXPERIMENTS
+from tuneline.tuning.engines.katib.objects import EXPERIMENTS
+from tuneline.tuning.experiment.importing import to_spec
 from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.search_run import SearchRun
 
 
-def adopt(name: str, settings: Settings) -> Run:
+def adopt(name: str, settings: Settings) -> SearchRun:
     """Store and return the run of Katib's Experiment `name`; or, if that is gone, what was stored of it.
 
     Raises `NotFound` if there is neither. The Experiment is only read, unless it is cancelled or deleted.
     """
     cluster, folder = Cluster(settings), RunFolder(Store.open(settings), name)
-    stored, found = Run.read(folder.store, folder.run_key), cluster.get(EXPERIMENTS, name)
-    if stored and (found is None or stored.fingerprint != ADOPTED):
+    stored, found = SearchRun.read(folder.store, folder.run_key), cluster.get(EXPERIMENTS, name)
+    if stored and (found is None or not stored.adopted):
         return stored
     if found is None:
         raise NotFound(f"The namespace {cluster.namespace} has no Experiment {name!r}.")
@@ -31,13 +33,16 @@ def adopt(name: str, settings: Settings) -> Run:
     )
     if stored and (stored.experiment or {})["metadata"]["uid"] != metadata["uid"]:
         folder.delete()  # People reuse names.
-    run = Run(
+    run = SearchRun(
         id=name,
         name=name,
         kind="experiment",
         engine="katib",
         created=timestamp(found["metadata"]["creationTimestamp"]),
-        fingerprint=ADOPTED,
+        adopted=True,
+        work=PodTemplate(),
+        spec=to_spec(experiment, lenient=True),
+        strategies=experiment.strategies,
         settings=settings.model_copy(update={"namespace": cluster.namespace}),
         experiment=_without_trial(experiment).manifest,
         objective=experiment.objective,

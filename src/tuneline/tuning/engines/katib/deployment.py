@@ -10,7 +10,6 @@ from tuneline.cluster.resources import PODS, Object, name_of
 from tuneline.errors import SetupError
 from tuneline.jobs.kubernetes.pod_outcomes import has_ended
 from tuneline.jobs.kubernetes.pods import GRACE_SECONDS, restricted_pod
-from tuneline.records import Run
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
 from tuneline.tuning.engines.katib.journal import Journal
 from tuneline.tuning.engines.katib.objects import (
@@ -28,6 +27,7 @@ from tuneline.tuning.engines.katib.objects import (
 )
 from tuneline.tuning.engines.katib.preflight import check_lease_rights, send
 from tuneline.tuning.engines.katib.view import View, if_allowed
+from tuneline.tuning.search_run import SearchRun
 
 _GONE_SECONDS = GRACE_SECONDS + 30
 
@@ -35,7 +35,7 @@ _GONE_SECONDS = GRACE_SECONDS + 30
 class Deployment:
     """The search's Experiment is owned by its lease, if it has one, and owns those of the initial points."""
 
-    def __init__(self, run: Run, cluster: Cluster) -> None:
+    def __init__(self, run: SearchRun, cluster: Cluster) -> None:
         self._run, self._cluster = run, cluster
 
     @cached_property

@@ -8,6 +8,7 @@ from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import EVENTS, JOBS, Object, Resource, age, condition, name_of, timestamp
 from tuneline.cluster.stalls import Stall, job_stall, pod_stall
 from tuneline.jobs.kubernetes.pod_outcomes import container_state, has_ended
+from tuneline.outcomes import Reason
 from tuneline.tuning.engines.katib.objects import (
     EXPERIMENT_LABEL,
     SIDECAR,
@@ -48,24 +49,26 @@ def search_stall(
         message = (
             f"Katib's controller has not taken up the Experiment. See whether it runs: {_CONTROLLER_LOG}"
         )
-        return Stall("KatibDown", message, idle > GIVE_UP) if idle > CERTAIN else None
+        return Stall(Reason.KATIB_DOWN, message, idle > GIVE_UP) if idle > CERTAIN else None
     if cause := _dead_end(experiment, trials):
-        return Stall("SearchStalled", cause, fatal=True) if idle > CERTAIN else None
+        return Stall(Reason.SEARCH_STALLED, cause, fatal=True) if idle > CERTAIN else None
     if error := _lasting(errors, since):
         if error["involvedObject"]["kind"] == "Suggestion":
             fix = "Check the algorithm's settings and the parameters with: tuneline lint"
-            return Stall("SuggestionFailed", f"The algorithm fails: {_cause(error)} {fix}", idle > CERTAIN)
+            return Stall(
+                Reason.SUGGESTION_FAILED, f"The algorithm fails: {_cause(error)} {fix}", idle > CERTAIN
+            )
         fix = "Each parameter must be in trialParameters, and no value may hold a quote or a backslash."
-        return Stall("RenderError", f"Katib cannot make a trial: {_cause(error)} {fix}", idle > CERTAIN)
+        return Stall(Reason.RENDER_ERROR, f"Katib cannot make a trial: {_cause(error)} {fix}", idle > CERTAIN)
     if idle < UNEXPLAINED:
         return None
     if suggestion and not condition(suggestion, "DeploymentReady"):
-        return Stall("SuggestionPending", f"The suggestion service is not ready yet. {look}")
+        return Stall(Reason.SUGGESTION_PENDING, f"The suggestion service is not ready yet. {look}")
     message = (
         f"Katib starts no trial. Most often it cannot render the trial, or the "
         f"algorithm fails: tuneline lint finds both. {look}"
     )
-    return Stall("SearchStalled", message, idle > GIVE_UP)
+    return Stall(Reason.SEARCH_STALLED, message, idle > GIVE_UP)
 
 
 def suggestion_failure(suggestion: Object | None) -> str | None:
@@ -129,7 +132,7 @@ class Diagnosis:
         if not (failure := deployment and condition(deployment, "ReplicaFailure")):
             return None
         message = f"The suggestion service's pod was refused: {failure['message']}. {_describe(experiment)}"
-        return Stall("PodRefused", message, age(experiment) > CERTAIN and not _PASSING.search(message))
+        return Stall(Reason.POD_REFUSED, message, age(experiment) > CERTAIN and not _PASSING.search(message))
 
     def _without_pods(self, trial: Object, ended: Sequence[Object] | None) -> Stall | None:
         if not condition(trial, "Running"):  # Katib has not created its Job.
@@ -138,7 +141,7 @@ class Diagnosis:
                 return None
             cause = _cause(error) if error else f"See why with: {_CONTROLLER_LOG}"
             hopeless = age(trial) > (CERTAIN if error else GIVE_UP)
-            return Stall("TrialRefused", f"Katib has not started the trial. {cause}", hopeless)
+            return Stall(Reason.TRIAL_REFUSED, f"Katib has not started the trial. {cause}", hopeless)
         job = if_allowed(lambda: self._cluster.get(JOBS, name_of(trial)))
         if job and any(job["status"].get(count) for count in ("active", "succeeded", "failed")):
             return None
@@ -150,7 +153,7 @@ class Diagnosis:
         if stall is None and ended == [] and age(trial) > UNEXPLAINED:
             kind = trial["spec"].get("runSpec", {}).get("kind", "Job")
             look = f"kubectl -n {self._cluster.namespace} describe {kind.lower()} {name_of(trial)}"
-            return Stall("NoPod", f"Its {kind} has no pod. See why with: {look}")
+            return Stall(Reason.NO_POD, f"Its {kind} has no pod. See why with: {look}")
         return stall
 
     def _errors(self, thing: Object) -> list[Object]:
@@ -200,7 +203,7 @@ def unjudged(trial: Object, pods: Sequence[Object], now: float) -> Stall | None:
     else:
         fix = "Check its successCondition, and that katib-db-manager and its database run."
     message = f"The trial has ended, and Katib has not judged it. {fix}"
-    return Stall("TrialUnjudged", message, waited > GIVE_UP)
+    return Stall(Reason.TRIAL_UNJUDGED, message, waited > GIVE_UP)
 
 
 def _last_progress(things: Sequence[Object]) -> float:

@@ -12,10 +12,10 @@ from tuneline.jobs.kubernetes import pods
 from tuneline.jobs.kubernetes.labels import QUEUE_LABEL
 from tuneline.params import Choice, Float, grid_points
 from tuneline.params.space import ANNOTATION, write_annotation
-from tuneline.records import Run
 from tuneline.runtime.trial import COLLECTOR_FLAG, COLLECTOR_PATIENCE, METRICS_FILE, PREEMPTED
 from tuneline.tuning.engines.katib.objects import BESIDE_LABEL, FINGERPRINT, fingerprint, side_names
 from tuneline.tuning.experiment.manifest import SHELL_COLLECTORS, TRIAL_MODULE, Experiment, shell_argv
+from tuneline.tuning.search_run import SearchRun
 
 Point = Mapping[str, Any]
 
@@ -29,7 +29,7 @@ _AWAIT_COLLECTOR = (
 _DISRUPTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
 
-def search_manifest(run: Run, tried: Sequence[Point] = ()) -> Object | None:
+def search_manifest(run: SearchRun, tried: Sequence[Point] = ()) -> Object | None:
     """The run's own Experiment, less the `tried` trials of an earlier one. None if they used the budget."""
     experiment = prepared(run)
     spec = experiment.spec
@@ -47,10 +47,10 @@ def search_manifest(run: Run, tried: Sequence[Point] = ()) -> Object | None:
     return experiment.manifest
 
 
-def side_manifests(run: Run) -> list[Object]:
+def side_manifests(run: SearchRun) -> list[Object]:
     """An Experiment of one trial for each initial point. What a point leaves out is drawn at random."""
     manifests = []
-    for name, point in zip(side_names(run), run.initial, strict=True):
+    for name, point in zip(side_names(run), run.spec.initial, strict=True):
         experiment = prepared(run)
         texts = {key.lstrip("-"): experiment.text(key, value) for key, value in point.items()}
         spec, metadata = experiment.spec, experiment.manifest["metadata"]
@@ -66,7 +66,7 @@ def side_manifests(run: Run) -> list[Object]:
     return manifests
 
 
-def prepared(run: Run) -> Experiment:
+def prepared(run: SearchRun) -> Experiment:
     """The stored Experiment with the run's trial, and with what people forget."""
     experiment = Experiment(run.experiment or {}).renamed(run.id)
     metadata, spec = experiment.manifest["metadata"], experiment.spec
@@ -74,7 +74,7 @@ def prepared(run: Run) -> Experiment:
     if run.settings.namespace:
         metadata["namespace"] = run.settings.namespace
     metadata.setdefault("annotations", {})[FINGERPRINT] = fingerprint(run)
-    if run.work:
+    if run.has_trainer:
         experiment = _with_stored_trainer(experiment, run)
     else:
         _complete_trial(experiment, run)
@@ -115,7 +115,7 @@ def _narrow_grid(experiment: Experiment, tried: Sequence[Point]) -> int:
     return size if asked >= whole else min(size, asked - len(tried))
 
 
-def _with_stored_trainer(experiment: Experiment, run: Run) -> Experiment:
+def _with_stored_trainer(experiment: Experiment, run: SearchRun) -> Experiment:
     """Replace the trial by tuneline's own. Values that a shell or Katib would change travel as indexes."""
     space, spec = experiment.space, experiment.spec
     experiment.manifest["metadata"]["annotations"][ANNOTATION] = write_annotation(space)
@@ -154,7 +154,7 @@ def _with_stored_trainer(experiment: Experiment, run: Run) -> Experiment:
     return exact
 
 
-def _complete_trial(experiment: Experiment, run: Run) -> None:
+def _complete_trial(experiment: Experiment, run: SearchRun) -> None:
     """Add to a hand-written trial, of any kind, only what it leaves unsaid, and the run's options."""
     template = experiment.spec["trialTemplate"]
     if not (trial := template.get("trialSpec")):
@@ -186,7 +186,7 @@ def _complete_trial(experiment: Experiment, run: Run) -> None:
                 container |= {"command": [*shell, _AWAIT_COLLECTOR], "args": [script]}
 
 
-def _join_queue(trial: Object, run: Run) -> None:
+def _join_queue(trial: Object, run: SearchRun) -> None:
     if run.settings.queue:
         metadata = trial["metadata"] = trial.get("metadata") or {}
         metadata["labels"] = {QUEUE_LABEL: run.settings.queue} | (metadata.get("labels") or {})

@@ -1,5 +1,6 @@
 """A run's trials: the finished ones from the store, where each is put once, and the rest from the cluster."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,13 +10,13 @@ from typing import Any
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import PODS, Object, name_of, timestamp
 from tuneline.cluster.stalls import Stall
-from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes.pod_outcomes import container_state
+from tuneline.jobs.summary import measure
 from tuneline.layout import RunFolder
-from tuneline.records import Attempt, Record, Run, State, TaskStatus
+from tuneline.outcomes import Outcome
+from tuneline.records import Attempt, Measurements, Record, State, TaskStatus
 from tuneline.tuning.engines.katib.experiments import prepared
 from tuneline.tuning.engines.katib.objects import (
-    ADOPTED,
     EXPERIMENT_LABEL,
     TRIAL_LABEL,
     assignments,
@@ -28,6 +29,7 @@ from tuneline.tuning.engines.katib.trial_outcomes import attempt_of
 from tuneline.tuning.engines.katib.view import View, if_allowed
 from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.judging import judge
+from tuneline.tuning.search_run import SearchRun
 
 Explain = Callable[[Object, Sequence[Object] | None], Stall | None]
 
@@ -43,18 +45,19 @@ class Entry(Record):
 class Journal:
     """Any number of clients may keep the same one: the first to store a trial decides what all see."""
 
-    def __init__(self, run: Run, folder: RunFolder, cluster: Cluster) -> None:
+    def __init__(self, run: SearchRun, folder: RunFolder, cluster: Cluster) -> None:
         self._run, self._folder, self._cluster = run, folder, cluster
         self._prefix = f"{folder.prefix}/katib/trials"
         self.finished: dict[str, Entry] = {}
         self.unfinished: dict[str, Entry] = {}
         self.stalls: dict[str, Stall] = {}
+        self._interims: dict[str, tuple[float, int, Measurements]] = {}
 
     @cached_property
     def experiment(self) -> Experiment:
         """The Experiment as Katib has it, which says what its assignments stand for."""
         run = self._run
-        return Experiment(run.experiment or {}) if run.fingerprint == ADOPTED else prepared(run)
+        return Experiment(run.experiment or {}) if run.adopted else prepared(run)
 
     @property
     def trials(self) -> list[TaskStatus]:
@@ -99,8 +102,9 @@ class Journal:
                 entry.status.reason, entry.status.message = stall.reason, stall.message
             elif times or own is None:
                 entry.status.state = State.RUNNING
+                self._show_interim(entry.status)
 
-    def close(self, view: View, cut: UnitState | None) -> None:
+    def close(self, view: View, cut: Outcome | None) -> None:
         """Store every trial that has ended; and with a `cut`, those about to be stopped, with their logs."""
         left = [trial for trial in view.trials if name_of(trial) not in self.finished]
         self._commit([trial for trial in left if cut or trial_end(trial)], cut)
@@ -113,40 +117,53 @@ class Journal:
         children = self._folder.store.children(self._folder.task_prefix(name))
         return max((int(child) for child in children if child.isdigit()), default=0)
 
-    def _commit(self, trials: list[Object], cut: UnitState | None) -> None:
+    def _show_interim(self, trial: TaskStatus) -> None:
+        """Give a running trial the metrics that its runner has stored, which are read only now and then."""
+        if self._run.has_trainer:
+            due, attempts, shown = self._interims.get(trial.name, (0.0, 0, Measurements()))
+            if time.monotonic() >= due:
+                attempts = self.attempts(trial.name)
+                shown = self._folder.measurements(trial.name, attempts)
+                self._interims[trial.name] = time.monotonic() + self._folder.store.pace, attempts, shown
+            measure(trial, shown, self._run)
+            trial.attempts, trial.steps = max(attempts, 1), shown.steps
+
+    def _commit(self, trials: list[Object], cut: Outcome | None) -> None:
         with ThreadPoolExecutor(8) as pool:
             for entry in pool.map(
                 lambda trial: self._store(trial, None if trial_end(trial) else cut), trials
             ):
                 self.finished[entry.status.name] = entry
+                self._interims.pop(entry.status.name, None)
 
-    def _store(self, trial: Object, cut: UnitState | None) -> Entry:
+    def _store(self, trial: Object, cut: Outcome | None) -> Entry:
         store, entry = self._folder.store, self._entry(trial)
         status, name = entry.status, entry.status.name
         attempts, log = self._own_attempts(name), None
         # A stored trainer's own record is the truth, unless its last pod ended without writing one.
-        if not attempts or attempts[-1].interrupted or (cut and attempts[-1].state is State.FAILED):
+        if not attempts or attempts[-1].outcome.interrupted or (cut and attempts[-1].state is State.FAILED):
             pod = self._pod(name)
             log = read_log(self._cluster, pod, self.experiment)
             attempts.append(attempt_of(trial, pod, log, self.experiment, cut))
             prefix = self._folder.attempt_prefix(name, len(attempts))
-            if log.text and not (self._run.work and (cut or store.list(f"{prefix}/log"))):
+            if log.text and not (self._run.has_trainer and (cut or store.list(f"{prefix}/log"))):
                 store.put(f"{prefix}/log/0", log.text.encode())
-            if not (self._run.work and cut):  # Its pod is still to write this one.
+            if not (self._run.has_trainer and cut):  # Its pod is still to write this one.
                 attempts[-1].create(store, self._folder.result_key(name, len(attempts)))
 
         last = attempts[-1]
-        status.state, status.reason, status.message = last.state, last.reason, last.message
+        status.outcome, status.steps = last.outcome, sum(each.steps for each in attempts)
         status.exit_code, status.attempts = last.exit_code, len(attempts)
         status.started, status.finished = attempts[0].started, last.finished
         status.seconds = sum(each.finished - each.started for each in attempts)
-        judge(status, last.metrics, log.text if log else last.log_tail, self.experiment)
+        measure(status, last, self._run)
+        judge(status, last, log.text if log else last.log_tail, self._run)
         status.log_tail = last.log_tail if status.state is State.FAILED else ""
-        return entry if entry.create(store, self._key(name)) else Entry.read(store, self._key(name)) or entry
+        return entry.settle(store, self._key(name), durable=True)
 
     def _own_attempts(self, name: str) -> list[Attempt]:
         attempts: list[Attempt] = []
-        while self._run.work and (attempt := self._folder.attempt(name, len(attempts) + 1)):
+        while self._run.has_trainer and (attempt := self._folder.attempt(name, len(attempts) + 1)):
             attempts.append(attempt)
         return attempts
 
@@ -155,7 +172,7 @@ class Journal:
         try:
             params = self.experiment.typed(assignments(trial))
         except (ValueError, KeyError):  # Katib runs spaces that lint refuses, and those stay text.
-            if self._run.fingerprint != ADOPTED:
+            if not self._run.adopted:
                 raise
         return Entry(
             experiment=label(trial, EXPERIMENT_LABEL) or self._run.id,

@@ -7,29 +7,24 @@ from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
-from tuneline.accelerators import usage
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.stalls import Stall
 from tuneline.errors import NotFound, SetupError, StoreError
-from tuneline.jobs.base import UnitState
-from tuneline.jobs.driver.task_sources import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Verdict
 from tuneline.jobs.kubernetes.access import share_folder
+from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
-from tuneline.records import Marker, Record, Run, RunStatus, State, TaskStatus
+from tuneline.outcomes import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Outcome, Reason
+from tuneline.records import Marker, Record, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
 from tuneline.tuning.engines.katib import preflight, search_outcomes
-from tuneline.tuning.engines.katib.adoption import adopt
 from tuneline.tuning.engines.katib.deployment import Deployment
 from tuneline.tuning.engines.katib.diagnosis import Diagnosis
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
 from tuneline.tuning.engines.katib.journal import Journal
-from tuneline.tuning.engines.katib.objects import ADOPTED, experiment_end
+from tuneline.tuning.engines.katib.objects import experiment_end
 from tuneline.tuning.engines.katib.ui import PipelineLinks, experiment_url
 from tuneline.tuning.engines.katib.view import Follower, View, look
-from tuneline.tuning.experiment.manifest import Experiment
-from tuneline.tuning.judging import conclude
-
-__all__ = ["KatibTracker", "adopt"]
+from tuneline.tuning.search_run import SearchRun
 
 _SENDING_SECONDS = 300  # How long another client may take to send the Experiment of a run that it has stored.
 
@@ -44,16 +39,16 @@ class Sent(Record):
 class Ending(Record):
     """Why the run ends. It is stored once, before anything is stopped, so that all clients agree."""
 
-    verdict: Verdict
+    verdict: Outcome
     resumable: bool  # The search was cut short, and submitting it again goes on with it.
 
 
 class KatibTracker:
     """See `Tracker`. An adopted Experiment is only read, unless it is cancelled or deleted."""
 
-    def __init__(self, run: Run, folder: RunFolder) -> None:
+    def __init__(self, run: SearchRun, folder: RunFolder) -> None:
         self._run, self._folder, self._store = run, folder, folder.store
-        self._adopted = run.fingerprint == ADOPTED
+        self._adopted = run.adopted
         self._sent_key, self._ending_key = (
             f"{folder.prefix}/katib/{name}.json" for name in ("sent", "ending")
         )
@@ -107,7 +102,7 @@ class KatibTracker:
         if ending or view.search is None:
             for key in (self._sent_key, folder.summary_key, folder.cancel_key, self._ending_key):
                 store.delete(key)
-        if run.work:
+        if run.has_trainer:
             share_folder(run.settings, store, folder.prefix)
         if lease:
             Marker(time=time.time() + lease).write(store, folder.lease_key)
@@ -147,7 +142,7 @@ class KatibTracker:
                         raise
                     status = self._unreachable(error)
                     time.sleep(0.5)
-                if status.reason == "NotSent" and time.monotonic() - began > _SENDING_SECONDS:
+                if status.reason is Reason.NOT_SENT and time.monotonic() - began > _SENDING_SECONDS:
                     raise NotFound(status.message, reason=status.reason)
                 yield status
                 if status.state.final:
@@ -156,7 +151,7 @@ class KatibTracker:
 
     def log(self, task: TaskStatus) -> Iterator[str]:
         name = task.name
-        if self._run.work:
+        if self._run.has_trainer:
             attempts = task.attempts if task.state.final else self._journal.attempts(name)
             yield from self._readers.setdefault(name, LogReader(self._folder, name)).read(attempts)
             return
@@ -179,7 +174,7 @@ class KatibTracker:
     def clean(self) -> None:
         final = self._stored_final()
         if not final:
-            Marker(time=time.time(), reason="Deleted").create(self._store, self._folder.cancel_key)
+            Marker(time=time.time(), reason=Reason.DELETED).create(self._store, self._folder.cancel_key)
         # Once nothing runs, a cluster that is gone must not block deleting.
         with suppress(*[SetupError] if final else []):
             self._deployment.remove()
@@ -210,9 +205,8 @@ class KatibTracker:
         status = self._summary(self._journal.trials)
         if stall:
             status.reason, status.message = stall.reason, stall.message
-        states = [trial.state for trial in status.tasks]
-        if State.RUNNING in states or (not stall and any(state.final for state in states)):
-            status.state = State.RUNNING
+            if all(trial.state is not State.RUNNING for trial in status.tasks):
+                status.state = State.PENDING
         # If the run ended meanwhile, this may have overwritten its last summary.
         if self._publish(status) and (ending := Ending.read(self._store, self._ending_key)):
             return self._finish(view, ending.verdict)
@@ -220,32 +214,29 @@ class KatibTracker:
 
     def _decide(self, view: View, fault: Stall | None) -> Ending | None:
         run = self._run
-        late = run.max_duration is not None and time.time() > run.created + run.max_duration
+        late = run.spec.max_duration is not None and time.time() > run.created + run.spec.max_duration
         if view.search and (end := experiment_end(view.search)):
             suggestion = self._diagnosis.suggestion(view.search) if end["type"] == "Failed" else None
-            verdict = search_outcomes.katibs_verdict(
-                end, suggestion, self._journal.trials, Experiment(run.experiment or {})
-            )
+            verdict = search_outcomes.katibs_verdict(end, suggestion, self._journal.trials, run)
             beside = not all(map(experiment_end, view.sides))
-            waits = run.finish_running and (beside or bool(self._journal.unfinished))
+            waits = run.spec.finish_running and (beside or bool(self._journal.unfinished))
             if fault or late or not (waits or (beside and verdict == BUDGET_SPENT)):
                 return Ending(verdict=verdict, resumable=False)
         elif fault:
-            return Ending(verdict=Verdict(State.FAILED, fault.reason, fault.message), resumable=True)
+            return Ending(verdict=Outcome(State.FAILED, fault.reason, fault.message), resumable=True)
         elif late:
             return Ending(verdict=OUT_OF_TIME, resumable=False)
         return None
 
-    def _agree(self, ending: Ending) -> Verdict:
-        first = ending.create(self._store, self._ending_key)
-        return (ending if first else Ending.read(self._store, self._ending_key) or ending).verdict
+    def _agree(self, ending: Ending) -> Outcome:
+        return ending.settle(self._store, self._ending_key, durable=True).verdict
 
-    def _finish(self, view: View, verdict: Verdict) -> RunStatus:
+    def _finish(self, view: View, verdict: Outcome) -> RunStatus:
         """Store the trials, then stop them. Any client may repeat it, to complete what another began."""
         ours = not self._adopted or verdict == CANCELLED
         if ours:
             view = look(self._cluster, self._run) if self._journal.unfinished else view
-            self._journal.close(view, UnitState(State.CANCELLED, verdict.reason, verdict.message))
+            self._journal.close(view, Outcome(State.CANCELLED, verdict.reason, verdict.message))
             # It tells a stored trainer that it will not be resumed, and need not save.
             Marker(time=time.time(), reason=verdict.reason).create(self._store, self._folder.cancel_key)
             self._deployment.stop(view)
@@ -263,44 +254,40 @@ class KatibTracker:
             message = (
                 f"The Experiment of {self._run.id} has not been sent to Katib. If no one is, submit it again."
             )
-            return RunStatus.of(self._run, reason="NotSent", message=message)
+            return self._run.first_status().model_copy(update={"reason": Reason.NOT_SENT, "message": message})
         lease = Marker.read(self._store, self._folder.lease_key)
         verdict = LAPSED if lease and lease.time < time.time() + 2 else search_outcomes.DELETED
         self._journal.load()
         trials = {trial.name: trial for trial in [*(last.tasks if last else []), *self._journal.trials]}
         for index, trial in enumerate(trials.values()):
             trial.index = index
-            if not trial.state.final:
-                trial.state, trial.reason, trial.message = State.CANCELLED, verdict.reason, verdict.message
+        cut_short(self._run, list(trials.values()), verdict)
         return self._conclude(list(trials.values()), verdict)
 
-    def _conclude(self, trials: list[TaskStatus], verdict: Verdict) -> RunStatus:
-        status = self._summary(trials)
-        end = conclude(status, verdict)
-        status.state, status.reason, status.message = end.state, end.reason, end.message
+    def _conclude(self, trials: list[TaskStatus], verdict: Outcome) -> RunStatus:
+        status = self._summary(trials, verdict)
         status.finished = max((trial.finished or 0 for trial in trials), default=0) or time.time()
         self._publish(status)
         return status
 
-    def _summary(self, trials: list[TaskStatus]) -> RunStatus:
+    def _summary(self, trials: list[TaskStatus], ending: Outcome | None = None) -> RunStatus:
         run = self._run
-        status = RunStatus.of(run, tasks=trials, url=experiment_url(self._cluster, run.id))
-        status.total = run.count and run.count + len(run.initial)
-        status.choose_best()
-        status.accelerator_hours, status.cost = usage(run, sum(trial.seconds for trial in trials))
+        status = sum_up(run, trials, ending)
+        status.url = experiment_url(self._cluster, run.id)
+        status.total = run.count and run.count + len(run.spec.initial)
         return status
 
     def _publish(self, status: RunStatus) -> bool:
         if status == self._published:
             return False
-        status.write(self._store, self._folder.summary_key)
+        status.write(self._store, self._folder.summary_key, durable=status.state.final)
         self._published = status
         return True
 
     def _unreachable(self, error: SetupError) -> RunStatus:
-        status = self._folder.summary() or RunStatus.of(self._run)
+        status = self._folder.summary() or self._run.first_status()
         return (
             status
             if status.state.final
-            else status.model_copy(update={"reason": error.reason, "message": str(error)})
+            else status.model_copy(update={"reason": Reason(error.reason), "message": str(error)})
         )

@@ -3,8 +3,8 @@
 import hashlib
 
 from tuneline.cluster.resources import Object, Resource, condition
-from tuneline.records import Run
 from tuneline.tuning.experiment.manifest import API_VERSION
+from tuneline.tuning.search_run import SearchRun
 
 EXPERIMENTS = Resource(API_VERSION, "Experiment")
 SUGGESTIONS = Resource(API_VERSION, "Suggestion")
@@ -16,32 +16,31 @@ SUGGESTION_LABEL = "katib.kubeflow.org/suggestion"
 INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
 BESIDE_LABEL = "tuneline/beside"  # On the Experiment of an initial point; it names the search.
 FINGERPRINT = "tuneline.dev/fingerprint"
-ADOPTED = "adopted"  # The fingerprint of a run whose Experiment someone else made.
 
 SIDECAR = "metrics-logger-and-collector"
 
 
-def side_names(run: Run) -> list[str]:
+def side_names(run: SearchRun) -> list[str]:
     """One Experiment for each initial point, since Katib's search cannot be told what to try."""
     digest = hashlib.sha256(run.id.encode()).hexdigest()[:4]
-    return [f"{run.id[:25].rstrip('-')}-{digest}-start{n}" for n in range(len(run.initial))]
+    return [f"{run.id[:25].rstrip('-')}-{digest}-start{n}" for n in range(len(run.spec.initial))]
 
 
-def trial_selector(run: Run) -> str:
+def trial_selector(run: SearchRun) -> str:
     """Selects the run's Trials, their pods, and the pods of its suggestion services."""
     return f"{EXPERIMENT_LABEL} in ({','.join([run.id, *side_names(run)])})"
 
 
-def fingerprint(run: Run) -> str:
+def fingerprint(run: SearchRun) -> str:
     """A stored trainer's results go to one store, so with another store it is another Experiment."""
-    store = run.settings.store if run.work else ""
+    store = run.settings.store if run.has_trainer else ""
     return hashlib.sha256(f"{run.fingerprint}{store}".encode(errors="replace")).hexdigest()[:32]
 
 
-def is_ours(experiment: Object, run: Run) -> bool:
+def is_ours(experiment: Object, run: SearchRun) -> bool:
     """Whether an Experiment is this run's, and not another of the same name."""
     metadata = experiment["metadata"]
-    if run.fingerprint == ADOPTED:
+    if run.adopted:
         return bool(metadata["uid"] == (run.experiment or {})["metadata"]["uid"])
     return bool(metadata.get("annotations", {}).get(FINGERPRINT) == fingerprint(run))
 

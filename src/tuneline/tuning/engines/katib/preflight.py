@@ -5,17 +5,18 @@ from tuneline.cluster.resources import JOBS, NAMESPACES, Object, name_of
 from tuneline.errors import InputError, SetupError
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store
 from tuneline.jobs.kubernetes.pods import task_placement
-from tuneline.records import Run, TaskOptions
+from tuneline.records import TaskOptions
 from tuneline.tuning.engines.katib.experiments import has_pods
 from tuneline.tuning.engines.katib.objects import EXPERIMENTS, INJECTION_LABEL, TRIALS, is_leaving, is_ours
 from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.search_run import SearchRun
 
 _NEVER = ("reuse_workers", "tasks_per_pod", "pack", "hosts", "min_hosts", "slices", "pathways")
 _NEED_A_JOB = ("retries", "task_timeout")
 _NEED_PODS = ("accelerator", "spot", "env", "cpu", "memory", "secrets", "volumes")
 
 
-def check_options(run: Run) -> list[str]:
+def check_options(run: SearchRun) -> list[str]:
     """Refuse by name what Katib cannot honour. Contacts nothing, and returns notices for the user."""
     experiment, defaults = Experiment(run.experiment or {}), TaskOptions()
     given = {name for name, value in run.options if value != getattr(defaults, name)}
@@ -25,7 +26,7 @@ def check_options(run: Run) -> list[str]:
         for name in _NEVER
         if name in given
     ]
-    if not run.work:
+    if not run.has_trainer:
         if experiment.generated:
             faults.append("This Experiment's trials run a Python trainer. Give both to tuneline.tune.")
         unreachable = _NEED_A_JOB * (experiment.trial_kind != "Job") + _NEED_PODS * (not has_pods(experiment))
@@ -39,7 +40,7 @@ def check_options(run: Run) -> list[str]:
         faults.append("A trainer needs an Experiment with spec.parameters. Run this one with its own trial.")
     if faults:
         raise InputError("\n".join(faults), reason="Unsupported")
-    if not run.work:
+    if not run.has_trainer:
         return task_placement(run).notices
     check_image(run.settings)
     return check_shared_store(run.settings) + task_placement(run).notices
@@ -74,7 +75,7 @@ def check_lease_rights(cluster: Cluster) -> None:
     cluster.require(EXPERIMENTS, ["patch"])
 
 
-def send(cluster: Cluster, run: Run, manifest: Object, *, dry_run: bool = False) -> Object:
+def send(cluster: Cluster, run: SearchRun, manifest: Object, *, dry_run: bool = False) -> Object:
     """Create the Experiment, or find that it is there. Katib's refusal, or another spec, is an error."""
     name, namespace = name_of(manifest), cluster.namespace
     try:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from tuneline.cluster.resources import Object, timestamp
-from tuneline.jobs.base import UnitState
 from tuneline.jobs.kubernetes.pod_outcomes import container_state, pod_ending, runner_ending
-from tuneline.metrics import MetricReader
-from tuneline.printed import metric_names
+from tuneline.metrics import Metrics
+from tuneline.outcomes import EARLY_STOPPED, Outcome, Reason
+from tuneline.printed import LogScanner, metric_names
 from tuneline.records import Attempt, Series, State
 from tuneline.tuning.engines.katib.objects import trial_end
 from tuneline.tuning.engines.katib.trial_logs import TrialLog
@@ -19,7 +19,7 @@ from tuneline.tuning.experiment.manifest import Experiment
 
 
 def attempt_of(
-    trial: Object, pod: Object | None, log: TrialLog, experiment: Experiment, cut: UnitState | None = None
+    trial: Object, pod: Object | None, log: TrialLog, experiment: Experiment, cut: Outcome | None = None
 ) -> Attempt:
     """`cut` is the ending of a trial that is stopped before Katib has judged it."""
     end = trial_end(trial)
@@ -56,41 +56,43 @@ def observed(trial: Object, logged: Mapping[str, Series]) -> dict[str, Series]:
     return metrics
 
 
-def _ending(end: Object, pod: Object | None, log: TrialLog, experiment: Experiment) -> UnitState:
+def _ending(end: Object, pod: Object | None, log: TrialLog, experiment: Experiment) -> Outcome:
     objective = experiment.objective.name
     if end["type"] == "EarlyStopped":
-        return UnitState(State.EARLY_STOPPED, "EarlyStopped", "It was behind the finished trials.")
+        return EARLY_STOPPED
     if end["type"] == "MetricsUnavailable" and objective in metric_names(log.text):
         message = (
             f"It printed {objective}, but Katib's {experiment.collector_kind} collector did not get it. "
             "Check metricsCollectorSpec; of a script, only the last command's output is collected."
         )
-        return UnitState(State.FAILED, "NoMetric", message, 0)
+        return Outcome(State.FAILED, Reason.NO_METRIC, message, 0)
     if end["type"] in ("Succeeded", "MetricsUnavailable"):
-        return UnitState(State.SUCCEEDED, exit_code=0)
+        return Outcome(State.SUCCEEDED, exit_code=0)
     if "DeadlineExceeded" in end.get("reason", "") + (pod["status"].get("reason", "") if pod else ""):
-        return UnitState(State.FAILED, "Timeout", "It ran past its time limit.")
+        return Outcome(State.FAILED, Reason.TIMEOUT, "It ran past its time limit.")
     own = pod and (
         runner_ending(pod) if experiment.generated else pod_ending(pod, experiment.primary_container)
     )
-    if own and own.reason == "ExitCode" and log.tail:
-        last = log.tail.rpartition("\n")[2]
-        return UnitState(own.state, own.reason, f"It exited with code {own.exit_code}: {last}", own.exit_code)
+    if own and own.reason is Reason.EXIT_CODE and log.tail:
+        return Outcome.of_exit(own.exit_code or 1, log.tail)
     if own and own.state is State.FAILED:
         return own
     if "unable to find main pid" in log.crash:
         message = "It ended before Katib's collector had started. Begin its command with: sleep 5;"
-        return UnitState(State.FAILED, "CollectorFailed", message, 0)
+        return Outcome(State.FAILED, Reason.COLLECTOR_FAILED, message, 0)
     if log.crash:
-        return UnitState(State.FAILED, "CollectorFailed", f"Katib's collector crashed: {log.crash}")
-    return UnitState(State.FAILED, "TrialFailed", end.get("message", "Katib failed it."))
+        return Outcome(State.FAILED, Reason.COLLECTOR_FAILED, f"Katib's collector crashed: {log.crash}")
+    return Outcome(State.FAILED, Reason.TRIAL_FAILED, end.get("message", "Katib failed it."))
 
 
 def _logged(log: TrialLog, experiment: Experiment) -> dict[str, Series]:
     with suppress(re.error):  # A filter may be Go's and not Python's. That costs only the curves.
-        reader = MetricReader(katib_collector(experiment))
-        reader.feed(log.collected.encode())
-        return reader.series
+        metrics = Metrics(experiment.objective.name)
+        for found in LogScanner(katib_collector(experiment), experiment.objective.name).feed(
+            log.collected.encode()
+        ):
+            metrics.add_printed(found, None)
+        return metrics.series
     return {}
 
 

@@ -10,7 +10,6 @@ import schedule
 from tuneline.cluster.apiserver import Cluster, ClusterError, Labels
 from tuneline.cluster.resources import PODS, Object, Resource
 from tuneline.cluster.watch import Watch
-from tuneline.records import Run
 from tuneline.tuning.engines.katib.objects import (
     BESIDE_LABEL,
     EXPERIMENTS,
@@ -19,6 +18,7 @@ from tuneline.tuning.engines.katib.objects import (
     is_ours,
     trial_selector,
 )
+from tuneline.tuning.search_run import SearchRun
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class View:
     sees_pods: bool
 
     @classmethod
-    def of(cls, run: Run, found: dict[str, list[Object]]) -> Self:
+    def of(cls, run: SearchRun, found: dict[str, list[Object]]) -> Self:
         if not all(is_ours(each, run) for each in found["search"]):
             return cls(None, [], [], [], sees_pods=False)
         search = next((each for each in found["search"] if not is_leaving(each)), None)
@@ -55,14 +55,14 @@ def if_allowed(ask: Callable[[], T]) -> T | None:
         return None
 
 
-def look(cluster: Cluster, run: Run) -> View:
+def look(cluster: Cluster, run: SearchRun) -> View:
     return View.of(run, _each_scope(run, cluster.list))
 
 
 class Follower:
     """Watches a run, and lists it again every `poll_interval`: enough where watching is forbidden."""
 
-    def __init__(self, cluster: Cluster, run: Run) -> None:
+    def __init__(self, cluster: Cluster, run: SearchRun) -> None:
         self._run, self._changed = run, threading.Event()
         self._opened: list[Watch] = []
 
@@ -101,10 +101,10 @@ class Follower:
             watch.refresh()
 
 
-def _each_scope(run: Run, read: Callable[[Resource, Labels, Labels], T]) -> dict[str, T]:
+def _each_scope(run: SearchRun, read: Callable[[Resource, Labels, Labels], T]) -> dict[str, T]:
     # Experiments come first, so that the Trials are at least as new as Katib's verdict on them.
     found = {"search": read(EXPERIMENTS, None, {"metadata.name": run.id})}
-    if run.initial:
+    if run.spec.initial:
         found["sides"] = read(EXPERIMENTS, {BESIDE_LABEL: run.id}, None)
     found["trials"] = read(TRIALS, trial_selector(run), None)
     if (pods := if_allowed(lambda: read(PODS, trial_selector(run), None))) is not None:

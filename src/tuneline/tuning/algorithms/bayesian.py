@@ -1,16 +1,18 @@
 """Bayesian optimisation with a Gaussian process. Optuna's own needs PyTorch, which is too heavy here."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from optuna import Study
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-from optuna.samplers import RandomSampler
-from optuna.trial import FrozenTrial, TrialState
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
+
+from tuneline.params import Choice
+from tuneline.tuning.algorithms.axes import point_at
+from tuneline.tuning.algorithms.history import History, Suggestion
+from tuneline.tuning.spec import SearchSpec
 
 Array = NDArray[np.float64]
 _CANDIDATES = 1000
@@ -18,47 +20,34 @@ _MOST_POINTS = 300  # The fit is cubic, so a long search keeps its best points.
 _KERNELS = [(scale, noise) for scale in (0.1, 0.2, 0.4, 0.8, 1.6) for noise in (1e-6, 1e-3, 1e-1)]
 
 
-class GaussianProcessSampler(RandomSampler):
-    """Random at first; then the best of many candidates by an acquisition function. Ranges are [0, 1]."""
+class Bayesian:
+    """Random at first; then the best of many candidates by an acquisition function."""
 
-    def __init__(self, seed: int | None, initial_points: int, acquisition: str) -> None:
-        super().__init__(seed)
-        self._random = np.random.default_rng(seed)
-        self._initial_points, self._acquisition = max(initial_points, 2), acquisition
+    def __init__(self, spec: SearchSpec) -> None:
+        self._space, self._acquisition = spec.space, str(spec.settings.get("acq_func", "EI"))
+        self._initial_points = max(int(spec.settings.get("n_initial_points", 10)), 2)
+        self._sizes = np.array([len(d.values) if isinstance(d, Choice) else 0 for d in spec.space.values()])
 
-    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        return done[0].distributions if len(done) >= self._initial_points else {}
-
-    def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        if not search_space:
-            return {}
-        done = sorted(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]), key=lambda t: t.values)
-        running = [t for t in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]) if t.params]
-        losses = np.array([t.value for t in done[:_MOST_POINTS]])
+    def suggest(self, history: History) -> Suggestion:
+        done = sorted((trial for trial in history.trials if not trial.running), key=lambda trial: trial.loss)
+        if len(done) < self._initial_points or math.isinf(done[0].loss):
+            return Suggestion(history.first_new([]))
+        running = [trial for trial in history.trials if trial.running]
+        losses = np.array([trial.loss for trial in done[:_MOST_POINTS]])
+        losses = np.minimum(losses, losses[np.isfinite(losses)].max())
         losses = (losses - losses.mean()) / (losses.std() or 1.0)
         # Counting running trials as average keeps parallel ones from all going to the same spot.
         losses = np.concatenate([losses, np.zeros(len(running))])
-        known = np.array([[t.params[name] for name in search_space] for t in done[:_MOST_POINTS] + running])
+        known = np.array([trial.positions for trial in done[:_MOST_POINTS] + running])
 
-        sizes = np.array(
-            [len(d.choices) if isinstance(d, CategoricalDistribution) else 0 for d in search_space.values()]
-        )
-        anywhere = self._random.random((_CANDIDATES, len(sizes)))
-        anywhere = np.where(sizes, np.floor(anywhere * sizes), anywhere)
-        nearby = np.where(
-            sizes, known[0], np.clip(known[0] + self._random.normal(0, 0.05, anywhere.shape), 0, 1)
-        )
+        draw, sizes = np.random.default_rng(history.random().getrandbits(64)), self._sizes
+        anywhere = draw.random((_CANDIDATES, len(sizes)))
+        nearby = np.where(sizes, known[0], np.clip(known[0] + draw.normal(0, 0.05, anywhere.shape), 0, 1))
         candidates = np.vstack([anywhere, nearby])
 
         mean, spread = _posterior(_features(known, sizes), losses, _features(candidates, sizes))
-        best = candidates[np.argmax(self._promise(losses.min() - mean, spread))]
-        return {
-            name: int(x) if size else float(x)
-            for name, x, size in zip(search_space, best, sizes, strict=True)
-        }
+        order = np.argsort(-self._promise(losses.min() - mean, spread))
+        return Suggestion(history.first_new(point_at(self._space, candidates[index]) for index in order))
 
     def _promise(self, gain: Array, spread: Array) -> Array:
         z = gain / spread
@@ -74,7 +63,12 @@ class GaussianProcessSampler(RandomSampler):
 def _features(points: Array, sizes: NDArray[np.int_]) -> Array:
     """A choice becomes one column for each entry, as its entries have no order."""
     columns = zip(points.T, sizes, strict=True)
-    return np.hstack([np.eye(size)[x.astype(int)] / 2 if size else x[:, None] for x, size in columns])
+    return np.hstack(
+        [
+            np.eye(size)[np.minimum(x * size, size - 1).astype(int)] / 2 if size else x[:, None]
+            for x, size in columns
+        ]
+    )
 
 
 def _matern(distance: Array, scale: float) -> Array:

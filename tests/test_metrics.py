@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuneline.metrics import MetricReader
+from tuneline.metrics import Metrics
+from tuneline.printed import LogScanner
 from tuneline.records import Collector
 
 
 def read(*pieces, **collector):
-    reader = MetricReader(Collector(**collector))
-    for piece in pieces:
-        reader.feed(piece)
-    reader.finish()
-    return reader.series
+    scanner, metrics = LogScanner(Collector(**collector), None), Metrics(None)
+    for found in [*(each for piece in pieces for each in scanner.feed(piece)), *scanner.finish()]:
+        metrics.add_printed(found, None)
+    return metrics.series
 
 
 def latest(log, **collector):

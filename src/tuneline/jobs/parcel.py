@@ -1,0 +1,158 @@
+"""All that a run's tasks need from the submitter: the trainer, its arguments, its code and its data."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tuneline.errors import InputError
+from tuneline.jobs.data import Uploads
+from tuneline.jobs.pickling import MAX_PICKLE_BYTES, pickled, shown
+from tuneline.jobs.request import Request
+from tuneline.jobs.snapshot import Snapshot, is_shared_folder, pack_snapshot, project_root
+from tuneline.jobs.trainers import Trainer, command_values, is_function, split_command
+from tuneline.layout import RunFolder
+from tuneline.records import Command, Function, Inputs, TaskInput
+from tuneline.runtime.child.calls import is_installed
+
+MAX_TASKS = 100_000
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Parcel:
+    """It is packed in memory and in temporary files. Nothing reaches the store before `send`."""
+
+    def __init__(self, request: Request, *, dry: bool = False) -> None:
+        self.inputs: list[TaskInput] = []
+        self.warnings: list[str] = []
+        self._request, self._dry = request, dry
+        self._uploads = Uploads(None if dry else request.store)
+        self._function, self._arguments = b"", bytearray()
+        self._snapshot: Snapshot | None = None
+
+    def add_calls(self, calls: Sequence[Arguments]) -> None:
+        """A task for each call of a function."""
+        for index, (args, kwargs) in enumerate(calls):
+            piece, data = pickled((args, kwargs), self._uploads, f"Input {index}")
+            display = (
+                kwargs if not args else [*args, kwargs] if kwargs else args[0] if len(args) == 1 else args
+            )
+            span = len(self._arguments), len(self._arguments) + len(piece)
+            self.inputs.append(TaskInput(args=shown(display), span=span, data=data))
+            self._arguments += piece
+            if len(self._arguments) > MAX_PICKLE_BYTES:
+                raise InputError(
+                    f"The inputs are over {MAX_PICKLE_BYTES >> 20} MiB. Pass large ones as Data."
+                )
+
+    def add_rows(self, rows: Sequence[dict[str, Any]]) -> None:
+        """A task for each set of a command's values."""
+        for row in rows:
+            params, data = self._uploads.split(row)
+            self.inputs.append(
+                TaskInput(args=shown(row, whole=True), params=command_values(params), data=data)
+            )
+
+    def pack(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function | Command:
+        """Call it after the inputs are added, so that the snapshot leaves out their data."""
+        work = self._function_of(trainer, fixed) if is_function(trainer) else self._command_of(trainer, fixed)
+        return work.model_copy(update=self._place(trainer))
+
+    def send(self, folder: RunFolder) -> None:
+        store = folder.store
+        self._uploads.send(store)
+        if self._snapshot:
+            self._snapshot.send(store)
+        blobs = {
+            folder.function_key: self._function,
+            folder.arguments_key: bytes(self._arguments),
+            folder.inputs_key: Inputs(tasks=self.inputs).to_bytes() if self.inputs else b"",
+        }
+        for key, blob in blobs.items():
+            if blob:
+                store.create(key, blob, durable=True)
+
+    def _command_of(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Command:
+        params, data = self._uploads.split(dict(fixed))
+        return Command(command=split_command(trainer), params=command_values(params), data=data)
+
+    def _function_of(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function:
+        what = "The function, or a value that it uses,"
+        self._function, data = pickled((trainer, dict(fixed)), self._uploads, what)
+        if not callable(trainer):
+            return Function(target=str(trainer), data=data, params=shown(dict(fixed)))
+        function = _innermost(trainer)
+        return Function(
+            target=f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}",
+            data=data,
+            params=shown(dict(fixed)),
+            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            preload=_libraries(getattr(function, "__globals__", {})),
+        )
+
+    def _place(self, trainer: Trainer) -> dict[str, Any]:
+        """Snapshot the project, and say where in it the work runs."""
+        here, code = Path.cwd().resolve(), self._request.options.get("code")
+        if code is not None:
+            return {"code": code or None, "cwd": "." if code else str(here), "sys_path": [".", "src"]}
+        if (root := self._root(trainer, here)) is None:
+            return {}
+        if not is_function(trainer) and is_shared_folder(root):
+            self.warnings.append(
+                f"{root} is not one project's folder, so tasks get only its packages, .py and .sh files."
+            )
+        if not self._dry:
+            self._snapshot = pack_snapshot(
+                root, [*self._uploads.paths, *filter(None, [self._request.store.folder])]
+            )
+        place: dict[str, Any] = {"code": self._snapshot and self._snapshot.name}
+        if is_function(trainer):
+            cwd = str(here.relative_to(root)) if here.is_relative_to(root) else "."
+            place |= {"cwd": cwd, "sys_path": _import_path(root, cwd)}
+        return place
+
+    def _root(self, trainer: Trainer, here: Path) -> Path | None:
+        """The folder to snapshot; None for a function that is installed."""
+        if (code_dir := self._request.options.get("code_dir")) is not None:
+            return Path(code_dir).resolve()
+        if not callable(trainer):
+            return project_root(here) if is_function(trainer) else here
+        function = _innermost(trainer)
+        if is_installed(sys.modules.get(function.__module__)) or inspect.isbuiltin(function):
+            return None
+        file = getattr(function, "__globals__", {}).get("__file__")
+        return project_root(Path(file).resolve().parent if file and os.path.isfile(file) else here)
+
+
+def check_count(count: int) -> None:
+    if not 0 < count <= MAX_TASKS:
+        raise InputError(f"A batch has 1 to {MAX_TASKS:,} tasks, and this one would have {count:,}.")
+
+
+def _import_path(root: Path, cwd: str) -> list[str]:
+    ours = [Path(entry).resolve() for entry in sys.path if not entry.endswith(("-packages", ".zip"))]
+    inside = [str(path.relative_to(root)) for path in ours if path.is_relative_to(root)]
+    # What the user added from elsewhere still serves on this machine.
+    prefixes = (Path(sys.base_prefix).resolve(), Path(sys.prefix).resolve(), root)
+    outside = [str(path) for path in ours if not any(map(path.is_relative_to, prefixes))]
+    return list(dict.fromkeys([*inside, cwd, ".", "src", *outside]))
+
+
+def _innermost(function: Callable[..., Any]) -> Any:
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    return function if inspect.isroutine(function) or inspect.isclass(function) else type(function).__call__
+
+
+def _libraries(namespace: Mapping[str, Any]) -> list[str]:
+    """The installed modules that a function's module names, in the order that it imported them."""
+    names = (
+        value.__name__ if isinstance(value, ModuleType) else value.__module__
+        for value in list(namespace.values())
+        if isinstance(value, ModuleType) or inspect.isclass(value) or inspect.isfunction(value)
+    )
+    return [name for name in dict.fromkeys(names) if is_installed(sys.modules.get(name))]

@@ -1,0 +1,66 @@
+"""What a trainer can be: a function, a `module:function`, or a command with placeholders."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tuneline.errors import InputError, did_you_mean
+from tuneline.jobs.pickling import shown
+from tuneline.runtime.launcher import PLACE
+
+CommandLine = str | Sequence[str | os.PathLike[str]]
+Trainer = Callable[..., Any] | CommandLine
+
+_TARGET = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"}
+
+
+def is_function(trainer: Trainer) -> bool:
+    return callable(trainer) or (isinstance(trainer, str) and bool(_TARGET.fullmatch(trainer)))
+
+
+def split_command(command: Trainer) -> list[str]:
+    """A command's words. Text is split as a shell would split it, but no shell runs it."""
+    if isinstance(command, str):
+        try:
+            words = shlex.split(command)
+        except ValueError as error:
+            raise InputError(
+                f"Cannot split the command {command!r}: {error}. Give a list of words."
+            ) from None
+        if operators := _SHELL_WORDS.intersection(command.split()).intersection(words):
+            raise InputError(
+                f"The command holds {min(operators)!r}, but no shell runs it. Put it in a script, or give a "
+                "list of words if that is meant as an argument."
+            )
+    elif isinstance(command, Sequence) and not isinstance(command, bytes):
+        words = [os.fspath(word) if isinstance(word, os.PathLike) else str(word) for word in command]
+    else:
+        raise InputError(f"{command!r} is not a function, a 'module:function' or a command.")
+    if not words:
+        raise InputError("The command is empty. Give a program and its arguments.")
+    return words
+
+
+def check_places(command: Sequence[str], names: Iterable[str]) -> None:
+    """Refuse a value that the command never uses: every task would do the same."""
+    places = {place for word in command for place in PLACE.findall(word)}
+    if faults := [
+        f"The command has no {{{name}}} to take that value.{did_you_mean(name, places)}"
+        for name in names
+        if name not in places
+    ]:
+        raise InputError("\n".join(faults))
+
+
+def command_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values that JSON can hold and that can be an argument."""
+    plain = {name: shown(value, whole=True) for name, value in values.items()}
+    for name, value in plain.items():
+        if "\0" in str(value) or len(str(value)) > 100_000:
+            raise InputError(
+                f"The value of {name} holds a NUL or is over 100,000 characters. Pass it as Data."
+            )
+    return plain

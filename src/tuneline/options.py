@@ -1,0 +1,312 @@
+"""Every keyword option of the public calls: its type, its meaning, and how it is checked at the door.
+
+None always means "not given". A call lists what it takes as `**options: Unpack[RunOptions]`.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args
+
+from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from tuneline.credentials import masked
+from tuneline.durations import Duration, seconds
+from tuneline.errors import InputError, did_you_mean
+
+F = TypeVar("F", bound=Callable[..., Any])
+Options = TypeVar("Options", bound=Mapping[str, object])
+
+
+@dataclass(frozen=True)
+class Give:
+    """How the message about a wrong value ends: "Give ..."."""
+
+    wanted: str
+
+
+def _one_of(kind: Any) -> Give:
+    *others, last = map(repr, get_args(kind))
+    return Give(f"{', '.join(others)} or {last}")
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
+        raise ValueError(value)
+    return os.fsdecode(value)
+
+
+def _points(value: Any) -> list[dict[str, Any]]:
+    points = (
+        [value] if isinstance(value, Mapping) else list(value) if isinstance(value, Iterable) else [value]
+    )
+    if not all(isinstance(point, Mapping) and all(isinstance(key, str) for key in point) for point in points):
+        raise ValueError(value)
+    return [dict(point) for point in points if point]
+
+
+Backend = Literal["local", "kubernetes"]
+EngineName = Literal["embedded", "katib"]
+Provider = Literal["gke", "eks", "aks", "nvidia"]
+Score = Literal["best", "last", "mean"]
+
+Text = Annotated[str | None, Field(strict=True), Give("text")]
+Flag = Annotated[bool | None, Give("True or False")]
+Count = Annotated[int | None, Field(ge=1, lt=2**31, strict=True), Give("a whole number from 1")]
+Size = Annotated[int | None, Field(ge=1, lt=2**31), Give("a whole number from 1")]
+Allowance = Annotated[int | None, Field(ge=0, lt=2**31), Give("a whole number from 0")]
+Path = Annotated[str | os.PathLike[str] | None, PlainValidator(_path), Give("a path")]
+Time = Annotated[
+    Duration | None,
+    PlainValidator(lambda value: seconds(value)),
+    Give("a positive time, such as 90, 90s, 15m, 1h30m or 2d"),
+]
+Quantity = Annotated[str | float | None, AfterValidator(str), Give('a quantity, such as 4 or "16Gi"')]
+Names = Annotated[
+    Sequence[str] | None,
+    PlainValidator(lambda value: _adapter(list[str]).validate_python(value)),
+    Give("a list of names"),
+]
+Values = Annotated[Mapping[str, Any] | None, AfterValidator(dict), Give("a dict of names and values")]
+
+
+class SettingsOptions(TypedDict, total=False):
+    """Where work runs. Each may also be a `TUNELINE_*` variable, or a key of a profile in `tuneline.toml`."""
+
+    profile: Text
+    """A profile in `tuneline.toml`."""
+    backend: Annotated[Backend | None, _one_of(Backend)]
+    """Whether tasks are processes on this machine, or pods."""
+    engine: Annotated[EngineName | None, _one_of(EngineName)]
+    """What carries out a search. On a cluster the default is Katib."""
+    store: Path
+    """A folder or a bucket URL, which holds code, data, logs and results."""
+    store_endpoint: Text
+    """The URL of an S3-compatible server."""
+    store_pod_endpoint: Text
+    """The same server, as pods reach it."""
+    store_region: Text
+    """The bucket's region."""
+    store_secret: Text
+    """A Secret with the bucket's credentials, for pods."""
+    store_claim: Text
+    """A ReadWriteMany claim that holds a folder store."""
+    checkpoint_claim: Text
+    """A ReadWriteMany claim for the checkpoints of tasks on several hosts."""
+    context: Text
+    """The kubeconfig context."""
+    namespace: Text
+    """The Kubernetes namespace."""
+    image: Text
+    """The image of tasks and of the driver."""
+    provider: Annotated[Provider | None, _one_of(Provider)]
+    """Whose node labels select an accelerator."""
+    queue: Text
+    """A Kueue LocalQueue."""
+    service_account: Text
+    """The service account of tasks."""
+    driver_service_account: Text
+    """The service account of the driver."""
+    poll_interval: Annotated[float | None, Field(gt=0), Give("a positive number of seconds")]
+    """How often a client asks Katib again, besides watching."""
+    kfp_host: Text
+    """The URL of a Kubeflow Pipelines server."""
+    kfp_namespace: Text
+    """Your namespace on that server."""
+    kfp_timezone: Text
+    """The time zone in which that server reads a cron expression."""
+    dashboard: Text
+    """The URL of Kubeflow's dashboard, for links."""
+    rates: Annotated[Mapping[str, float] | None, Give('prices by the hour, such as {"gpu-l4": 0.7}')]
+    """What each accelerator costs an hour."""
+
+
+class RunOptions(SettingsOptions, total=False):
+    """How each task runs."""
+
+    accelerator: Text
+    """Such as `gpu-l4` or `tpu-v5e-2x2`; `tuneline accelerators` lists them."""
+    spot: Flag
+    """Use spot capacity."""
+    env: Values
+    """Variables for the task. They are stored, so a credential is refused."""
+    task_timeout: Time
+    """Fail an attempt that runs longer."""
+    retries: Allowance
+    """Extra attempts for a task that fails. Pre-emption costs none."""
+    cpu: Quantity
+    """The CPU request of a pod."""
+    memory: Quantity
+    """The memory of a pod."""
+    secrets: Names
+    """Secrets whose keys become variables in a pod."""
+    volumes: Annotated[Mapping[str, str] | None, Give('paths and claims, such as {"/data": "my-claim"}')]
+    """Claims to mount in a pod."""
+    hosts: Size
+    """Run each task on this many hosts."""
+    min_hosts: Size
+    """Go on with as few as this many of them."""
+    slices: Size
+    """Run each task on this many TPU slices."""
+    pathways: Flag
+    """Drive the slices from one process, with Pathways on GKE."""
+    reuse_workers: Flag
+    """Keep the process, and what it has imported and compiled, from one task to the next."""
+    tasks_per_pod: Size
+    """Run this many short tasks in each pod."""
+    pack: Size
+    """Run this many trials of a pure JAX function as one program."""
+    code_dir: Path
+    """The folder to snapshot and run in."""
+    code: Text
+    """The hash of a snapshot that the store has; or "" to run in this folder, with none."""
+    id: Text
+    """Makes the submission safe to repeat: the same id attaches, and other inputs under it are refused."""
+    lease: Time
+    """Stop the work if nobody has waited for it for this long."""
+
+
+class ManyOptions(RunOptions, total=False):
+    """What batches and searches share."""
+
+    max_concurrent: Count
+    """How many tasks run at once. Locally the default is one for each core, or each GPU."""
+
+
+class BatchOptions(ManyOptions, total=False):
+    """The options of `run_async_map`."""
+
+    name: Text
+    """A name to find the batch by."""
+    fail_fast: Flag
+    """Start nothing new after a failure."""
+    canary: Flag
+    """The other tasks wait for task 0 to succeed. It is on for commands, and off for functions."""
+
+
+class ScoreOptions(TypedDict, total=False):
+    """How the objective is read."""
+
+    score: Annotated[Score | None, _one_of(Score)]
+    """Which of the objective's values counts. The default is its best."""
+    metric_pattern: Text
+    """A regular expression that finds the objective in a printed line, in place of tuneline's own rules."""
+
+
+class ObjectiveOptions(ScoreOptions, total=False):
+    minimize: Text
+    """The metric whose lowest value wins."""
+    maximize: Text
+    """The metric whose highest value wins."""
+
+
+class MapOptions(BatchOptions, ObjectiveOptions, total=False):
+    """The options of `map`."""
+
+
+class SubmitOptions(ManyOptions, ScoreOptions, total=False):
+    """What may be said beside an Experiment."""
+
+    fixed: Values
+    """Parameters that the trainer gets in every trial."""
+    initial: Annotated[
+        Mapping[str, Any] | Iterable[Mapping[str, Any]] | None,
+        PlainValidator(_points),
+        Give("a dict of parameters, or a list of them"),
+    ]
+    """Points to try first."""
+    trial_steps: Count
+    """The steps of a full training. It turns on halving: most trials are paused long before."""
+    min_trial_steps: Count
+    """The step at which trials are first compared."""
+    max_total_steps: Count
+    """A budget: the steps that all trials together may run."""
+    max_duration: Time
+    """A budget: end the search after this long, with the best so far."""
+    finish_running: Flag
+    """Let running trials finish when the goal is reached, or too many have failed."""
+
+
+class SearchOptions(ObjectiveOptions, total=False):
+    """What an Experiment says itself."""
+
+    algorithm: Annotated[
+        str | tuple[str, Mapping[str, Any]] | None, Give('a name, or a pair: ("cmaes", {"sigma": 0.2})')
+    ]
+    """The default is `auto`; on Katib, `tpe`."""
+    seed: Annotated[int | None, Field(ge=0, lt=2**32), Give(f"a whole number from 0 to {2**32 - 1}")]
+    """Makes the search repeatable."""
+    early_stopping: Annotated[
+        bool | Literal["medianstop"] | Mapping[str, int] | None,
+        Give('True, or the settings of median stopping, such as {"start_step": 2}'),
+    ]
+    """Stop a trial that is behind the median of the finished ones."""
+    max_trials: Count
+    """A budget: how many trials are started."""
+    max_failed_trials: Allowance
+    """Fail the search once this many trials have failed."""
+    goal: Annotated[FiniteFloat | None, Give("a number")]
+    """End the search once a trial has reached this value."""
+
+
+class TuneAsyncOptions(SubmitOptions, SearchOptions, total=False):
+    """The options of `tune_async`."""
+
+    name: Text
+    """A name to find the search by."""
+    experiment: Annotated[Any, Give("an Experiment")]
+    """A Katib Experiment, a file or a template's name, in place of the space, objective and algorithm."""
+
+
+class TuneOptions(TuneAsyncOptions, total=False):
+    """The options of `tune`."""
+
+    timeout: Annotated[Duration | None, Give("a time, such as 90, 90s, 15m, 1h30m or 2d")]
+    """Stop waiting after this long. The search goes on."""
+
+
+def parse(kind: type[Options], given: Mapping[str, object]) -> Options:
+    """The options that are given, each in its plainest form. Raises `InputError` with every fault."""
+    hints, parsed, faults = kind.__annotations__, {}, []
+    for name, value in given.items():
+        if name not in hints:
+            faults.append(f"Unknown option {name!r}.{did_you_mean(str(name), hints)}")
+        elif value is not None:
+            try:
+                parsed[name] = _adapter(hints[name]).validate_python(value)
+            except ValidationError:
+                faults.append(f"{name} is {value!r:.200}. Give {hints[name].__metadata__[-1].wanted}.")
+    if faults:
+        raise InputError(masked("\n".join(faults)))
+    return cast(Options, parsed)
+
+
+def only(kind: type[Options], options: Mapping[str, object]) -> Options:
+    """Those among some parsed options that are of one kind."""
+    return cast(Options, {name: value for name, value in options.items() if name in kind.__annotations__})
+
+
+def listing(kind: type[Mapping[str, object]]) -> Callable[[F], F]:
+    """Name a function's options in its signature, where `help` and a notebook's completion look."""
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        *own, rest = signature.parameters.values()
+        named = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+            for name in reversed(kind.__annotations__)
+            if name not in signature.parameters
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *named, rest])  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+@functools.cache
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    """One for each type, built on first use: a call gives few of the options."""
+    return TypeAdapter(hint)

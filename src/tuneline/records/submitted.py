@@ -1,0 +1,100 @@
+"""What a client submits."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from tuneline.records.attempts import Series, Strategy
+from tuneline.records.base import Model, Record
+from tuneline.records.status import Objective, RunStatus, TaskStatus
+from tuneline.records.work import PodTemplate, Work
+from tuneline.settings import Settings
+
+
+class TaskOptions(Model):
+    """How each task runs: what `tuneline.options.RunOptions` describes, once it is parsed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    accelerator: str = "cpu"
+    spot: bool = False
+    env: dict[str, str] = {}
+    task_timeout: float | None = None
+    retries: int = 0
+    cpu: str | None = None
+    memory: str | None = None
+    secrets: list[str] = []
+    volumes: dict[str, str] = {}
+    hosts: int = 1  # Of all slices together; a multi-host accelerator sets it.
+    min_hosts: int | None = None
+    slices: int = 1
+    pathways: bool = False
+    reuse_workers: bool = False
+    tasks_per_pod: int = 1
+    pack: int = 1
+
+
+class Run(Record):
+    """A job, batch or experiment as it was submitted. It never changes. `SearchRun` adds the search."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    kind: Literal["job", "batch", "experiment"]
+    name: str | None = None
+    created: float
+    fingerprint: str = ""  # Of what the user chose. It marks the run's objects on a cluster.
+    host: str | None = None  # The machine that submitted it.
+    settings: Settings
+    options: TaskOptions = Field(default_factory=TaskOptions)
+    work: Work
+    experiment: dict[str, Any] | None = None  # Katib's manifest, if one was imported or is sent there.
+    count: int | None = None
+    max_concurrent: int = 1
+    fail_fast: bool = False
+    canary: bool = False
+    objective: Objective | None = None
+    strategies: dict[str, Strategy] = {}  # Otherwise the objective's best counts, and any other's latest.
+    metric_pattern: str | None = None
+    warnings: list[str] = []
+
+    @property
+    def has_trainer(self) -> bool:
+        """Whether its tasks run the user's program beside a runner, and not an Experiment's own trial."""
+        return not isinstance(self.work, PodTemplate)
+
+    def strategy(self, metric: str) -> Strategy:
+        if self.objective and metric == self.objective.name:
+            return self.strategies.get(metric, self.objective.best)
+        return self.strategies.get(metric, "latest")
+
+    def scores(self, metrics: dict[str, Series]) -> dict[str, float | None]:
+        """The one number that stands for each metric."""
+        return {name: series.value(self.strategy(name)) for name, series in metrics.items()}
+
+    def first_status(self) -> RunStatus:
+        """How it stands before anything has happened."""
+        return RunStatus(
+            id=self.id,
+            kind=self.kind,
+            name=self.name,
+            created=self.created,
+            total=self.count,
+            objective=self.objective,
+            accelerator=self.options.accelerator,
+            warnings=list(self.warnings),
+        )
+
+    def doubts_about(self, winner: TaskStatus) -> list[str]:
+        """Warnings that only a search can give."""
+        return []
+
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {"work": fields.get("work") or {"kind": "pod", "cwd": fields.get("cwd", ".")}}
+
+
+class Reopening(Record):
+    """`retry_failed` was called: each of these tasks' first so many attempts no longer count."""
+
+    attempts: dict[str, int]

@@ -1,0 +1,210 @@
+"""The one recorder of attempts: for the runner, for a hand-written trial's pod, and for one that was lost."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from tuneline.layout import RunFolder
+from tuneline.metrics import Metrics
+from tuneline.outcomes import EARLY_STOPPED, PAUSED, Decision, Outcome, Reason
+from tuneline.printed import LogScanner, Printed
+from tuneline.records import Answer, Attempt, Interim, Measurements, Rank, Run, Series, Task
+from tuneline.runtime.channel import Reply, Report
+from tuneline.runtime.logs import LogWriter
+from tuneline.text import redact
+
+ANSWER_PATIENCE = 60.0  # With no driver to answer it, a trial gives its accelerator back.
+
+
+class Recorder:
+    """Stores an attempt's log and metrics as they come, asks the driver at its gates, and commits its result.
+
+    `saved` says whether the task has a checkpoint, and `ring` wakes the driver. Of several hosts only the one
+    that `speaks` stores metrics and asks; the others hear the same answers.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        run: Run,
+        task: Task,
+        *,
+        saved: Callable[[], bool] = lambda: False,
+        ring: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.task, self.prefix = task, folder.attempt_prefix(task.name, task.attempt)
+        self.log = LogWriter(folder.store, self.prefix)
+        self.speaks = True
+        self.warnings: list[str] = []
+        self._folder, self._store, self._saved, self._ring = folder, folder.store, saved, ring
+        self._objective = run.objective.name if run.objective else None
+        self._interim_key = folder.interim_key(task.name, task.attempt)
+        self._published = False
+        self._numbered: bool | None  # Whether its reports name their steps; None before the first.
+        self._earlier, self._was_paused = self._carried_over()
+        self._start_from(Measurements(metrics=self._earlier, gate=task.gate))
+
+    def take_over(self) -> None:
+        """Go on from what another process has stored of this attempt."""
+        stored = self._folder.interim(self.task.name, self.task.attempt)
+        self._published |= stored is not None
+        self._start_from(stored or Measurements(metrics=self._earlier, gate=self.task.gate))
+
+    def scan(self, data: bytes) -> None:
+        """Read metrics from a piece of the log, or of a collector's file."""
+        self._add_printed(self._scanner.feed(data))
+
+    def finish_scan(self) -> None:
+        self._add_printed(self._scanner.finish())
+
+    def add_report(self, report: Report) -> None:
+        for name, value in report.values.items():
+            self.metrics.add(name, value, Rank.REPORTED, report.time, report.step)
+        self._changed = True
+        if self._objective in report.values:
+            self._numbered = report.step is not None
+            self._check_gate(waits=report.waits)
+
+    def add_returned(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self.metrics.add_returned(name, value, time.time())
+
+    def tick(self) -> None:
+        """Store what is due, and look for the answer to an open question."""
+        self.log.write(b"")
+        if self.asking is not None:
+            self._listen(self.asking)
+        if time.monotonic() >= self._due:
+            self.publish()
+
+    def publish(self) -> None:
+        """Store how the attempt stands, if that has changed."""
+        if self._changed and self.speaks:
+            began = time.monotonic()
+            Interim(**self._measurements(), asking=self.asking).write(self._store, self._interim_key)
+            self._due = began + max(self._store.pace, 20 * (time.monotonic() - began))
+            self._changed, self._published = False, True
+
+    @property
+    def verdict(self) -> Outcome | None:
+        """How the attempt ends, once it has been told to."""
+        return {Decision.PAUSE: PAUSED, Decision.STOP: EARLY_STOPPED}.get(self._decision)
+
+    @property
+    def reply(self) -> Reply:
+        """What `report()` is told: whether to go on, and when to wait next."""
+        gate, series = self._gate, self.metrics.objective
+        if self.verdict or gate is None:
+            return Reply(go_on=self.verdict is None)
+        if self._numbered is None or series is None:
+            return Reply(reports=1)  # The first report shows how it counts, and where it has resumed.
+        if self._numbered and not gate.counted:
+            return Reply(until=gate.step)
+        return Reply(reports=max(1, math.ceil(gate.step - (series.count if gate.counted else series.step))))
+
+    def commit(self, outcome: Outcome, started: float, **details: Any) -> Attempt:
+        """Store the result, with `details` as its other fields. If there is one already, return that."""
+        self.log.flush()
+        attempt = self.result(outcome, started, **details)
+        self._store.sync(self.prefix)
+        key = self._folder.result_key(self.task.name, self.task.attempt)
+        attempt = attempt.settle(self._store, key, durable=True)
+        if self._published:
+            self._store.delete(self._interim_key)
+        return attempt
+
+    def result(self, outcome: Outcome, started: float, **details: Any) -> Attempt:
+        fields: dict[str, Any] = {"finished": time.time(), "log_tail": self.log.tail, **self._measurements()}
+        return Attempt(
+            state=outcome.state,
+            reason=outcome.reason,
+            message=redact(outcome.message)[:2000],
+            exit_code=outcome.exit_code,
+            started=started,
+            **fields | details,
+        )
+
+    def _start_from(self, known: Measurements) -> None:
+        self.metrics = Metrics(self._objective, known.metrics)
+        self.asking: float | None = None
+        self._scanner = LogScanner(self.task.collector, self._objective)
+        self._gate, self._checkpoint, self._steps_before = known.gate, known.checkpoint, known.steps
+        self._decision = Decision.GO_ON
+        self._numbered = None
+        self._changed, self._asked_at = False, 0.0
+        self._due = time.monotonic() + self._store.pace  # A shorter attempt writes only its result.
+
+    def _measurements(self) -> dict[str, Any]:
+        series = self.metrics.objective
+        printed = series is not None and series.rank < Rank.REPORTED and not series.returned
+        doubts = self._scanner.doubts.get(self._objective or "", []) if printed else []
+        return {
+            "metrics": self.metrics.series,
+            "steps": self._steps_before + self.metrics.steps,
+            "gate": self._gate,
+            "checkpoint": self._checkpoint,
+            "warnings": [redact(warning) for warning in [*self.warnings, *doubts]],
+        }
+
+    def _add_printed(self, found: Iterable[Printed]) -> None:
+        now = time.time()
+        for each in found:
+            self.metrics.add_printed(each, now)
+            self._changed = True
+            if each.name == self._objective:
+                self._check_gate(waits=False)
+
+    def _check_gate(self, *, waits: bool) -> None:
+        gate, series = self._gate, self.metrics.objective
+        if gate is None or series is None or self.asking is not None or self.verdict:
+            return
+        if series.rank < Rank.REPORTED and not gate.printed:
+            return
+        came_back, self.metrics.came_back_at = self.metrics.came_back_at is not None, None
+        reached = (series.count if gate.counted else series.step) >= gate.step
+        if reached or (came_back and not gate.counted):
+            self._checkpoint = self._look_at_checkpoint(waits, from_scratch=came_back and series.count == 1)
+            self.asking, self._asked_at, self._changed = series.step, time.monotonic(), True
+            self.publish()
+            self._ring()
+
+    def _look_at_checkpoint(self, waits: bool, from_scratch: bool) -> Literal["saved", "missing", "ignored"]:
+        if self._checkpoint == "ignored" or (from_scratch and self._was_paused):
+            return "ignored"
+        return "saved" if waits and self._saved() else "missing"
+
+    def _listen(self, step: float) -> None:
+        key = self._folder.answer_key(self.task.name, self.task.attempt, step)
+        answer = Answer.read(self._store, key)
+        if answer is None and time.monotonic() - self._asked_at > ANSWER_PATIENCE:
+            # Median stopping only saves time, but a step beyond any other gate may break the budget.
+            free = not self.speaks or self._gate is None or self._gate.counted or self._numbered is None
+            answer = Answer(decision=Decision.GO_ON if free else Decision.PAUSE)
+            answer = answer.settle(self._store, key) if self.speaks else answer
+        if answer:
+            self.asking, self._decision, self._gate, self._changed = None, answer.decision, answer.gate, True
+            if (series := self.metrics.objective) and series.step > step:
+                self._check_gate(waits=False)  # It only prints, and has gone on meanwhile.
+
+    def _carried_over(self) -> tuple[dict[str, Series], bool]:
+        """The metrics that it had when it was last paused or pre-empted, and whether it was paused.
+
+        An attempt that failed starts afresh, or from the pause before it.
+        """
+        failed = False
+        for number in range(self.task.attempt - 1, 0, -1):
+            if earlier := self._folder.attempt(self.task.name, number):
+                if earlier.reason is Reason.PAUSED:
+                    return earlier.metrics, True
+                failed |= not earlier.outcome.interrupted
+                if earlier.metrics and not failed:
+                    return earlier.metrics, False
+        return {}, False
+
+
+def record_loss(folder: RunFolder, run: Run, task: Task, outcome: Outcome, started: float | None) -> Attempt:
+    """Commit an attempt whose runner could not, with what it had stored. A slow runner may still be first."""
+    recorder = Recorder(folder, run, task)
+    recorder.take_over()
+    return recorder.commit(outcome, started or time.time())

@@ -1,0 +1,130 @@
+"""All that an algorithm knows: each trial's latest state, which a replay in any order restores."""
+
+import json
+import math
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple, Protocol
+
+from tuneline.tuning.algorithms.axes import nth_point, point_at, position_of
+from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
+from tuneline.tuning.spec import Point, SearchSpec
+
+_REDRAWS = 100
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A reading, with what is worked out from it once."""
+
+    reading: Reading = field(default_factory=Reading)
+    _losses: dict[float, float] = field(default_factory=dict)
+
+    @cached_property
+    def step(self) -> float:
+        return self.reading.curve[-1][0] if self.reading.curve else 0
+
+    @cached_property
+    def stride(self) -> float:
+        """The most steps that it has run between two reports; 0 if it has made none."""
+        steps = [0, *(step for step, _ in self.reading.curve)]
+        return max((max(after - before, 1) for before, after in pairwise(steps)), default=0)
+
+    def loss_at(self, step: float) -> float:
+        """Its best loss up to its first report from `step` on; infinite if it had diverged by then."""
+        if step not in self._losses:
+            best = latest = self.reading.loss if not self.reading.curve else None
+            for at, latest in self.reading.curve:
+                if latest is not None and (best is None or latest < best):
+                    best = latest
+                if at >= step:
+                    break
+            self._losses[step] = math.inf if best is None or latest is None else best
+        return self._losses[step]
+
+
+@dataclass
+class Trial:
+    number: int
+    point: Point
+    positions: list[float]  # Of each parameter, from 0 to 1.
+    notes: Mapping[str, Any]
+    until: float | None = None
+    fate: Fate | None = None  # None while it runs.
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def running(self) -> bool:
+        return self.fate is None
+
+    @property
+    def loss(self) -> float:
+        """Infinite if it failed, so that a sampler learns to keep away."""
+        loss = self.progress.reading.loss
+        return math.inf if loss is None or self.fate is Fate.FAILED else loss
+
+
+class History:
+    def __init__(self, spec: SearchSpec, seed: int) -> None:
+        self.trials: list[Trial] = []
+        self.seed, self._space, self._size = seed, spec.space, spec.size
+        self._tried = set[str]()
+        self._shuffled = self._shuffle()
+
+    def adopt(self, proposal: Proposal) -> None:
+        if proposal.trial == len(self.trials):
+            positions = [position_of(each, proposal.point[name]) for name, each in self._space.items()]
+            self.trials.append(Trial(proposal.trial, proposal.point, positions, proposal.notes))
+            self._tried.add(_identity(proposal.point))
+        trial = self.trials[proposal.trial]
+        trial.until, trial.fate = proposal.until, None
+
+    def random(self) -> random.Random:
+        """The next trial's randomness. It depends on no earlier draw, so a replay need not make them."""
+        return random.Random(f"{self.seed}/{len(self.trials)}")
+
+    def random_points(self) -> Iterator[Point]:
+        draw = self.random()
+        while True:
+            yield point_at(self._space, (draw.random() for _ in self._space))
+
+    def is_new(self, point: Point) -> bool:
+        return _identity(point) not in self._tried
+
+    def first_new(self, points: Iterable[Point]) -> Point | None:
+        """The first that is untried; else any that is. None only when the whole space has been tried."""
+        offers = chain(points, islice(self.random_points(), _REDRAWS))
+        return next(filter(self.is_new, offers), None) or self.shuffled()
+
+    def _shuffle(self) -> Iterator[Point]:
+        """The untried points of a discrete space. Each is offered until it has been adopted."""
+        draw, size, moved = random.Random(self.seed), self._size or 0, dict[int, int]()
+        for place in range(size):  # Fisher-Yates, holding only the entries that have moved.
+            pick = draw.randrange(place, size)
+            point = nth_point(self._space, moved.get(pick, pick))
+            moved[pick] = moved.get(place, place)
+            while self.is_new(point):
+                yield point
+
+    def shuffled(self) -> Point | None:
+        """An untried point of a discrete space, each as likely as any other."""
+        return next(self._shuffled, None)
+
+
+class Suggestion(NamedTuple):
+    point: Point | None  # None if there is none for now.
+    notes: Mapping[str, Any] = {}
+
+
+class Sampler(Protocol):
+    """Chooses new points. How far each is trained is a scheduler's business."""
+
+    def suggest(self, history: History) -> Suggestion:
+        """The same history gives the same suggestion: anything else that a sampler keeps is a cache."""
+
+
+def _identity(point: Point) -> str:
+    return json.dumps(point, sort_keys=True)

@@ -1,0 +1,84 @@
+"""What every algorithm does around its sampler: first points, budgets, and the record of trials."""
+
+import math
+from abc import ABC, abstractmethod
+
+from tuneline.tuning.algorithms.axes import middle
+from tuneline.tuning.algorithms.base import Answer, Fate, Proposal, Reading
+from tuneline.tuning.algorithms.history import History, Progress, Sampler, Suggestion, Trial
+from tuneline.tuning.spec import SearchSpec
+
+
+class Scheduler(ABC):
+    """An `Algorithm` that takes its points from a sampler, and decides how far each is trained."""
+
+    counts_reports = False
+
+    def __init__(self, spec: SearchSpec, sampler: Sampler, seed: int) -> None:
+        self._spec, self._sampler, self._history = spec, sampler, History(spec, seed)
+        self._trials = self._history.trials
+
+    @abstractmethod
+    def _propose(self) -> Proposal | None: ...
+
+    @abstractmethod
+    def _answer(self, trial: Trial) -> Answer: ...
+
+    @abstractmethod
+    def _claim(self, trial: Trial) -> float:
+        """The steps that a running trial may still take before it has to ask."""
+
+    def ask(self) -> Proposal | None:
+        if proposal := self._propose():
+            self.adopt(proposal)
+        return proposal
+
+    def observe(self, trial: int, reading: Reading) -> Answer:
+        waiting = self._trials[trial]
+        waiting.progress = Progress(reading)
+        answer = self._answer(waiting)
+        # One that pauses or stops claims no more steps, even while its process is still ending.
+        waiting.until = answer.until
+        return answer
+
+    def tell(self, trial: int, fate: Fate, reading: Reading) -> None:
+        ended = self._trials[trial]
+        ended.progress, ended.fate = Progress(reading), None if fate is Fate.INTERRUPTED else fate
+
+    def adopt(self, proposal: Proposal) -> None:
+        self._history.adopt(proposal)
+
+    def retire(self) -> list[int]:
+        return []
+
+    def _trials_left(self) -> float:
+        return (self._spec.max_trials or math.inf) - len(self._trials)
+
+    def _new_trial(self, until: float | None) -> Proposal | None:
+        number, initial = len(self._trials), self._spec.initial
+        if self._trials_left() <= 0:
+            return None
+        if number < len(initial):
+            point, notes = Suggestion(middle(self._spec.space) | initial[number])
+        else:
+            point, notes = self._sampler.suggest(self._history)
+        return None if point is None else Proposal(number, point, until, notes)
+
+    def _room(self, besides: Trial | None = None) -> float:
+        """The steps that are neither spent nor promised to a running trial, other than `besides`."""
+        if self._spec.max_total_steps is None:
+            return math.inf
+        claims = sum(self._claim(each) for each in self._trials if each.running and each is not besides)
+        return self._spec.max_total_steps - sum(map(self._charge, self._trials)) - claims
+
+    def _charge(self, trial: Trial) -> float:
+        """A trial that has ended without a report is not free, or a budget of steps would never run out."""
+        reading = trial.progress.reading
+        if trial.running or reading.curve:
+            return reading.spent
+        return max(reading.spent, (self._spec.trial_steps or 1) if trial.fate is Fate.FINISHED else 1)
+
+    def _stride(self, trial: Trial | None = None) -> float:
+        """The steps between a trial's reports, or the most seen in any trial; 0 before the first report."""
+        own = trial.progress.stride if trial else 0
+        return own or max((each.progress.stride for each in self._trials), default=0)

@@ -1,0 +1,60 @@
+"""The record of a search as it was submitted."""
+
+from typing import Any
+
+from tuneline.options import EngineName
+from tuneline.params import Choice, grid_size
+from tuneline.records import Run, RunStatus, TaskStatus
+from tuneline.tuning.algorithms.axes import position_of
+from tuneline.tuning.experiment.importing import to_spec
+from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.spec import SearchSpec
+
+_NEAR_A_BOUND = 0.01  # Of the range.
+
+
+class SearchRun(Run):
+    spec: SearchSpec
+    engine: EngineName
+    adopted: bool = False  # Someone else made its Experiment, which is only read.
+
+    def first_status(self) -> RunStatus:
+        return super().first_status().model_copy(update={"trial_steps": self.spec.trial_steps})
+
+    def doubts_about(self, winner: TaskStatus) -> list[str]:
+        spec, doubts = self.spec, []
+        if spec.trial_steps and not winner.is_whole(spec.trial_steps):
+            doubts.append(
+                f"No trial was trained to the end: the winner stopped at step {winner.step} of "
+                f"{spec.trial_steps}. Give the search a larger budget."
+            )
+        if bounds := [
+            f"{name}={winner.params[name]:g}" for name in spec.space if self._on_a_bound(name, winner)
+        ]:
+            doubts.append(
+                f"The winner lies on a bound of the space: {', '.join(bounds)}. "
+                "A better value may lie beyond it, so widen the range if you can."
+            )
+        return doubts
+
+    def _on_a_bound(self, name: str, winner: TaskStatus) -> bool:
+        dimension, value = self.spec.space[name], winner.params.get(name)
+        if isinstance(dimension, Choice) or not isinstance(value, int | float):
+            return False
+        if name == self.spec.settings.get("resource_name"):  # Hyperband sets it, and always ends at the top.
+            return False
+        if size := grid_size(dimension):
+            return size > 2 and not dimension.low < value <= dimension.high - (dimension.step or 0) * 0.999
+        return not _NEAR_A_BOUND < position_of(dimension, value) < 1 - _NEAR_A_BOUND
+
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        experiment, adopted = Experiment(fields["experiment"]), fields.get("fingerprint") == "adopted"
+        limits: dict[str, Any] = {
+            name: fields[name] for name in ("initial", "max_duration", "finish_running") if name in fields
+        }
+        return super()._from_format_1(fields) | {
+            "spec": to_spec(experiment, lenient=adopted).model_copy(update=limits),
+            "strategies": experiment.strategies,
+            "adopted": adopted,
+        }

@@ -1,0 +1,39 @@
+"""Records as a submission makes them, for tests that start nothing."""
+
+from tuneline.jobs.request import Request
+from tuneline.options import RunOptions, SearchOptions, parse
+from tuneline.records import Function, PodTemplate
+from tuneline.settings import Settings
+from tuneline.tuning.experiment.export import to_experiment
+from tuneline.tuning.experiment.importing import to_spec
+from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.from_python import read_search
+from tuneline.tuning.search_run import SearchRun
+
+TRAINER = Function(target="module:train")
+
+
+def request_of(**options):
+    return Request(parse(RunOptions, options))
+
+
+def exported(space, max_concurrent=1, **options):
+    """A Python search as the Experiment that Katib would get."""
+    spec, _ = read_search(space, parse(SearchOptions, {"minimize": "loss"} | options), "tpe")
+    return to_experiment(spec, "made", max_concurrent)
+
+
+def katib_run(manifest, *, initial=(), **fields):
+    experiment = Experiment(manifest)
+    defaults = {"settings": Settings(), "work": PodTemplate(), "max_concurrent": experiment.parallel_trials}
+    return SearchRun(
+        id=experiment.name,
+        kind="experiment",
+        created=0,
+        engine="katib",
+        experiment=manifest,
+        spec=to_spec(experiment, lenient=True).model_copy(update={"initial": list(initial)}),
+        objective=experiment.objective,
+        strategies=experiment.strategies,
+        **defaults | fields,
+    )

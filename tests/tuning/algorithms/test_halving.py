@@ -1,0 +1,93 @@
+import pytest
+from search_simulator import Simulation, Trainer, minimizing
+
+from tuneline import Float
+from tuneline.tuning.algorithms.base import Fate
+from tuneline.tuning.algorithms.registry import faults
+from tuneline.tuning.spec import MedianStop
+
+SPACE = {"x": Float(0, 1)}
+
+
+def falling(point, reports=48):
+    return [point["x"] + 1 / report for report in range(1, reports + 1)]
+
+
+def run(trainer=None, seed=0, workers=1, duration=10**6, **options):
+    spec = minimizing(SPACE, "random", **{"trial_steps": 48} | options)
+    return Simulation(spec, trainer or Trainer(falling), seed, workers, duration=duration).run()
+
+
+def finished(ran):
+    return [trial for trial in ran.trials if trial.fate is Fate.FINISHED]
+
+
+@pytest.mark.parametrize("workers", [1, 3, 8])
+@pytest.mark.parametrize("budget", [{"max_trials": n} for n in (1, 3, 30)] + [{"max_total_steps": 400}])
+def test_the_best_trial_is_trained_to_the_end_and_no_step_runs_twice(budget, workers):
+    for seed in range(5):
+        ran = run(seed=seed, workers=workers, **budget)
+        assert min(ran.trials, key=lambda trial: trial.point["x"]) in finished(ran)
+        assert all(trial.spent == trial.step for trial in ran.trials)
+        assert ran.spent <= budget.get("max_total_steps", 48 + 15 * len(ran.trials))
+
+
+@pytest.mark.parametrize("total", [48, 49, 60, 100])
+@pytest.mark.parametrize("saves", [True, False])
+def test_a_small_budget_still_finishes_a_trial(total, saves):
+    ran = run(Trainer(falling, saves=saves), workers=4, max_total_steps=total)
+    assert finished(ran) and ran.spent <= total
+
+
+def test_no_worker_waits_for_a_rung():
+    ran = run(workers=8, max_duration=1.0, duration=200)
+    assert ran.spent == 8 * 200
+
+
+def test_with_only_a_duration_a_trial_finishes_early():
+    assert finished(run(max_duration=1.0, duration=100))
+
+
+def test_a_trainer_that_saves_nothing_is_stopped_instead():
+    ran = run(Trainer(falling, saves=False), max_trials=30)
+    assert {trial.fate for trial in ran.trials} == {Fate.FINISHED, Fate.STOPPED}
+    assert min(ran.trials, key=lambda trial: trial.point["x"]) in finished(ran)
+    assert ran.spent < 30 * 48 / 2
+
+
+def test_a_trial_that_runs_past_its_length_is_stopped():
+    ran = run(Trainer(lambda point: falling(point, 99)), max_total_steps=300)
+    assert max(trial.step for trial in ran.trials) == 49 and ran.spent <= 300
+
+
+def test_min_trial_steps_is_the_first_rung():
+    assert min(trial.step for trial in run(max_trials=20, min_trial_steps=7).trials) == 7
+    assert len(finished(run(max_trials=5, min_trial_steps=48))) == 5
+
+
+def test_the_next_best_goes_on_when_the_best_crashes():
+    def losses(point):
+        return [*falling(point, 30), MemoryError()] if point["x"] < 0.3 else falling(point)
+
+    ran = run(Trainer(losses), max_trials=20)
+    assert min((t for t in ran.trials if t.point["x"] >= 0.3), key=lambda t: t.point["x"]) in finished(ran)
+
+
+def test_only_the_next_in_line_keep_their_checkpoints():
+    ran = run(max_total_steps=1000)
+    paused = [trial for trial in ran.trials if trial.fate is Fate.PAUSED]
+    assert 0 < len(paused) <= 10 < len(ran.trials) / 4
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"min_trial_steps": 3}, "needs trial_steps"),
+        ({"trial_steps": 5, "min_trial_steps": 6}, "Lower it"),
+        ({"trial_steps": 5, "max_total_steps": 4}, "does not cover one training"),
+        ({"trial_steps": 5, "median_stop": MedianStop()}, "Leave out early_stopping"),
+    ],
+)
+def test_refusals(options, words):
+    (fault,) = faults(minimizing(SPACE, **options))
+    assert words in fault

@@ -1,0 +1,159 @@
+"""The driver and a search's trials, talking to each other."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import stepping
+from helpers import cli, cli_json, eventually, kill, processes_of
+
+import tuneline
+from tuneline import Choice, Float
+from tuneline.reports import write_report
+
+LEVELS = {"level": Choice([0.0, 1.0, 2.0, 3.0])}
+HALVING = {
+    "minimize": "loss",
+    "algorithm": "grid",
+    "trial_steps": 8,
+    "min_trial_steps": 2,
+    "max_concurrent": 1,
+}
+
+
+def steps_run(search, trial):
+    return [int(step) for step in re.findall(r"ran (\d+)", search.logs(trial))]
+
+
+def hold_second(level, release):
+    while level == 1 and not Path(release).exists():
+        stepping.time.sleep(0.05)
+    stepping.train(level)
+
+
+@pytest.mark.parametrize("roles", [["driver"], ["driver", "runner", "child"]])
+def test_a_paused_trial_goes_on_from_its_step_after_the_driver_is_killed(workspace, roles):
+    release = workspace / "release"
+    search = tuneline.tune_async(hold_second, LEVELS, fixed={"release": str(release)}, **HALVING)
+    eventually(lambda: [task.state for task in search.status().tasks] == ["PENDING", "RUNNING"])
+    paused = search.status().tasks[0]
+    assert (paused.reason, paused.step, steps_run(search, 0)) == ("Paused", 2, [1, 2])
+    assert search.status().reason is None, "a pause is not a stall"
+
+    kill(search.id, *roles)
+    eventually(lambda: search.status().reason == "DriverStopped")
+    release.touch()
+    result = tuneline.attach(search.id).wait()
+
+    assert (result.params, result.trials[0].attempts) == ({"level": 0.0}, 2)
+    assert [steps_run(search, trial) for trial in range(4)] == [list(range(1, 9)), [1, 2], [1, 2], [1, 2]]
+
+
+def test_a_seeded_search_keeps_to_its_budget_and_repeats_exactly():
+    def search():
+        options = {
+            "trial_steps": 8,
+            "max_total_steps": 30,
+            "seed": 3,
+            "max_concurrent": 1,
+            "reuse_workers": True,
+        }
+        handle = tuneline.tune_async(stepping.train, {"level": Float(0, 1)}, minimize="loss", **options)
+        trials = handle.wait().trials
+        assert handle.status().reason == "MaxStepsReached"
+        assert all(steps_run(handle, each.index) == list(range(1, each.steps + 1)) for each in trials)
+        return [(trial.params, trial.state, trial.steps) for trial in trials]
+
+    first = search()
+    assert 8 < sum(steps for *_, steps in first) <= 30 and len(first) > 30 / 8
+    assert ("SUCCEEDED", 8) in [each[1:] for each in first]
+    assert search() == first
+
+
+@pytest.mark.parametrize(
+    ("habit", "words"), [({"saves": False}, "saves no checkpoint"), ({"loads": False}, "started again")]
+)
+def test_a_trainer_that_cannot_resume_is_warned_of_once(habit, words):
+    result = tuneline.tune(stepping.train, LEVELS, fixed=habit, **HALVING)
+    assert (result.params, result.trials[0].state) == ({"level": 0.0}, "SUCCEEDED")
+    assert result.trials[0].curves["loss"] == [(step, 1 / step) for step in range(1, 9)]
+    assert [trial.steps for trial in result.trials[1:]] == [2, 2, 2]
+    assert len(result.warnings) == 1 and words in result.warnings[0]
+
+
+def test_a_command_that_only_prints_is_stopped_by_a_signal():
+    Path("train.py").write_text(
+        "import sys, time\nlevel = float(sys.argv[1])\nfor step in range(1, 9):\n"
+        "    print(f'loss={level + 1 / step}', flush=True)\n    time.sleep(600 * (level > 0 and step == 2))\n"
+    )
+    result = tuneline.tune([sys.executable, "train.py", "{level}"], LEVELS, **HALVING)
+    assert [(trial.state, trial.steps) for trial in result.trials] == [
+        ("SUCCEEDED", 8),
+        *[("EARLY_STOPPED", 2)] * 3,
+    ]
+    assert len(result.warnings) == 1 and "only prints" in result.warnings[0]
+
+
+def test_steps_that_cannot_be_seen_or_do_not_fit_are_warned_of():
+    assert "only returns loss" in tuneline.tune(lambda level: level, LEVELS, **HALVING).warnings[0]
+    result = tuneline.tune(stepping.train, LEVELS, fixed={"steps": 20}, **HALVING)
+    assert "goes on past trial_steps=8" in result.warnings[0] and result.params == {"level": 0.0}
+
+
+def test_a_running_trial_shows_its_metrics_everywhere(workspace):
+    release = str(workspace / "release")
+    search = tuneline.tune_async(
+        stepping.until_told, {"release": Choice([release])}, minimize="loss", max_trials=1
+    )
+    eventually(lambda: [task.step for task in search.status().tasks] == [20])
+
+    [trial] = cli_json("status", search.id)["trials"]
+    assert (trial["state"], trial["metrics"]["loss"]) == ("RUNNING", 0.25)
+    assert "loss=0.25" in cli("status", search.id).stdout
+    assert search.result().trials[0].curves["loss"] == [(10, 0.5), (20, 0.25)]
+    assert re.search(r'"x": ?\[10, ?20\]', write_report(search, "report.html").read_text())
+    search.cancel()
+    eventually(lambda: not processes_of(search.id))
+
+
+def scored(name):
+    for step, loss in enumerate({"early": [0.1, 0.9, 0.8], "late": [0.9, 0.6, 0.4], "even": [0.5] * 3}[name]):
+        tuneline.report(step=step, loss=loss)
+
+
+@pytest.mark.parametrize(("score", "winner"), [(None, "early"), ("last", "late"), ("mean", "even")])
+def test_score_chooses_which_value_counts(score, winner):
+    space = {"name": Choice(["early", "late", "even"])}
+    result = tuneline.tune(scored, space, minimize="loss", algorithm="grid", score=score)
+    assert result.params == {"name": winner}
+    assert ["before any training" in warning for warning in result.warnings] == [True] * (score is None)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "words"),
+    [
+        (lambda x: 1.0, "Every trial has the same loss"),
+        (lambda x: x, "bound of the space: x=0"),
+        (lambda x: abs(x - 1), ""),
+    ],
+)
+def test_a_doubtful_winner_is_warned_of(trainer, words):
+    result = tuneline.tune(trainer, {"x": tuneline.Int(0, 2)}, minimize="loss", algorithm="grid")
+    assert [words in warning for warning in result.warnings] == [True] * bool(words)
+    assert cli_json("status", result.id)["warnings"] == result.warnings
+    assert words in cli("status", result.id).stderr
+    assert words in write_report(tuneline.attach(result.id), "report.html").read_text()
+
+
+def test_a_goal_and_a_limit_of_failures_end_a_search():
+    space, options = (
+        {"x": tuneline.Int(0, 9)},
+        {"algorithm": "grid", "max_concurrent": 1, "reuse_workers": True},
+    )
+    result = tuneline.tune(lambda x: x, space, maximize="score", goal=2, **options)
+    assert (result.status.reason, len(result.trials)) == ("GoalReached", 3)
+    with pytest.raises(
+        tuneline.ExperimentFailed, match="2 failed, which is all that max_failed_trials allows"
+    ):
+        tuneline.tune(lambda x: 1 / 0, space, maximize="score", max_failed_trials=2, **options)
