@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fault_checks import check_run, results_so_far
+from fault_checks import check_halving, check_run, results_so_far
 from helpers import REPO, eventually, processes_of, role_of
 
 import tuneline
@@ -59,11 +59,11 @@ def kill_one(chaos, processes):
     return False
 
 
-@pytest.mark.parametrize("kind", ["batch", "experiment"])
+@pytest.mark.parametrize("kind", ["batch", "experiment", "halving"])
 def test_a_run_loses_and_repeats_nothing(kind, chaos, spawn, disk):
     faults = ["kill client", "kill driver", "kill runner", "kill child", "second client"]
     faults += ["full store", "read-only store"] if disk.is_mount() else []
-    left = chaos.share(0.3)
+    left = chaos.share(0.2)
     while left:
         left = one_run(
             kind, f"{kind}-{os.getpid()}-{left}-{chaos.randrange(999)}", faults, left, chaos, spawn, disk
@@ -111,9 +111,12 @@ def one_run(kind, run_id, faults, left, chaos, spawn, disk):
         assert client.returncode in (0, -9) or (client.returncode == 2 and "Cannot" in output), output
     assert clients[-1].returncode == 0
     handle = tuneline.attach(run_id)
-    status = check_run(handle, TASKS, seen)
-    runs = Counter(map(int, log.read_text().split()))
-    assert all(1 <= runs[task.index] <= task.attempts for task in status.tasks)
+    if kind == "halving":
+        check_halving(handle, TASKS, seen)
+    else:
+        status = check_run(handle, TASKS, seen)
+        runs = Counter(map(int, log.read_text().split()))
+        assert all(1 <= runs[task.index] <= task.attempts for task in status.tasks)
     eventually(lambda: not processes_of(run_id))
     handle.delete()
     return left

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import stepping
 from helpers import cli
 from made import TRAINER
 from playwright.sync_api import sync_playwright
@@ -65,6 +66,19 @@ def test_one_trial(browser):
     page = show(browser, "one")
     assert charts(page) == ["objective", "parallel", "timeline"]
     assert page.inner_text("#best i") == "float"
+
+
+def test_a_halving_search_shows_its_rungs_pauses_and_savings(browser):
+    space = {"level": tuneline.Choice([0.0, 1.0, 2.0, 3.0])}
+    options = {"trial_steps": 8, "min_trial_steps": 2, "max_concurrent": 1, "algorithm": "grid"}
+    tuneline.tune(stepping.train, space, minimize="loss", id="halving", **options)
+    page = show(browser, "halving")
+    assert (page.inner_text("#steps"), page.inner_text("#saved")) == ("14", "18 of 32")
+    rows = [row.split("\t") for row in page.locator("#rungs tbody tr").all_inner_texts()]
+    assert rows == [["2", "4", "4", "1"], ["8 (the end)", "1", "", ""]]
+    assert page.locator("#curves .shapelayer path").count() == 1
+    assert "resumed" in page.locator("#curves .legend").text_content()
+    assert page.locator("#timeline .point").count() == 5
 
 
 def test_a_thousand_trials(browser):

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from tuneline.records import RunStatus, State, TaskStatus
+from tuneline.records import RunStatus, TaskStatus
 from tuneline.reports.table import as_text, is_number, named_values, names
 
 MIN_TRIALS_FOR_IMPORTANCE = 5
@@ -24,7 +24,7 @@ class Axis:
 def scored(status: RunStatus) -> list[tuple[TaskStatus, float]]:
     """The tasks that have a usable objective, with it."""
     name = status.objective.name if status.objective else ""
-    usable = (task for task in status.tasks if task.state in (State.SUCCEEDED, State.EARLY_STOPPED))
+    usable = (task for task in status.tasks if task.eligible)
     return [(task, value) for task in usable if (value := task.metrics.get(name)) is not None]
 
 

@@ -3,13 +3,14 @@
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
 from tuneline.jobs.progress import describe_values, task_values
-from tuneline.records import RunStatus, Series, State, TaskStatus
+from tuneline.records import Attempt, RunStatus, Series, State, TaskStatus
 from tuneline.reports.analysis import Axis, axis_of, scored, wants_log_scale
+from tuneline.reports.pauses import Attempts, Savings
 
 Figure = dict[str, Any]
 
@@ -19,6 +20,7 @@ COLOURS = {
     State.EARLY_STOPPED: "#c99700",
     State.FAILED: "#c92a2a",
     State.RUNNING: "#2b9348",
+    State.PENDING: "#7048e8",
     State.CANCELLED: "#8a94a3",
 }
 _SHADES = ("#cfd8e6", "#a9bde0", "#7c9ddb", "#3b6fd4", "#173f91")  # From the worst fifth to the best.
@@ -123,7 +125,9 @@ def importance_bars(shares: Mapping[str, float]) -> Figure | None:
     )
 
 
-def learning_curves(status: RunStatus, metric: str, curves: list[tuple[TaskStatus, Series]]) -> Figure | None:
+def learning_curves(
+    status: RunStatus, metric: str, curves: list[tuple[TaskStatus, Series]], halving: Savings | None
+) -> Figure | None:
     if not any(len(series.curve) > 1 for _, series in curves):
         return None
     traces: list[Figure] = []
@@ -152,15 +156,42 @@ def learning_curves(status: RunStatus, metric: str, curves: list[tuple[TaskStatu
         named.add(name)
     values = [value for _, series in curves for _, value in series.curve if value is not None]
     short = max(series.curve[-1][0] for _, series in curves if series.curve) < 8
-    return _figure(traces, _axis("step", dtick=1 if short else None), _value_axis(metric, values))
+    shapes = [_rung_line(rung.step) for rung in halving.rungs[:-1]] if halving else []
+    traces += _resumptions(curves, halving) if halving else []
+    return _figure(
+        traces, _axis("step", dtick=1 if short else None), _value_axis(metric, values), shapes=shapes
+    )
 
 
-def timeline(status: RunStatus) -> Figure | None:
-    """A bar for each task, on the first lane that was free, so that the lanes show what ran at once."""
+def _rung_line(step: int) -> Figure:
+    line = {"color": "#8a94a3", "width": 1, "dash": "dot"}
+    return {"type": "line", "x0": step, "x1": step, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
+def _resumptions(curves: list[tuple[TaskStatus, Series]], halving: Savings) -> list[Figure]:
+    """A ring wherever a trial paused and later went on."""
+    points = [
+        (step, value)
+        for task, series in curves
+        for step, value in series.curve[:-1]
+        if step in halving.pauses.get(task.index, ())
+    ]
+    marker = {"symbol": "circle-open", "size": 8, "color": COLOURS[State.PENDING], "line": {"width": 2}}
+    places = {"x": [step for step, _ in points], "y": [value for _, value in points]}
+    return (
+        [{"name": "resumed", "mode": "markers", "marker": marker, "hoverinfo": "skip"} | places]
+        if points
+        else []
+    )
+
+
+def timeline(status: RunStatus, attempts: Attempts) -> Figure | None:
+    """A bar for each attempt, on the first lane that was free, so that the lanes show what ran at once."""
     clock, busy = _Clock(status), list[tuple[float, int]]()
     bars: dict[State, list[tuple[TaskStatus, int, float, float]]] = defaultdict(list)
-    for task in sorted((task for task in status.tasks if task.started), key=lambda task: task.started or 0):
-        start, end = clock(task.started), clock(task.finished)
+    spans = [(task, span) for task in status.tasks for span in _spans(task, attempts.get(task.index, ()))]
+    for task, (started, finished) in sorted(spans, key=lambda pair: pair[1][0]):
+        start, end = clock(started), clock(finished)
         lane = heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy) + 1
         heapq.heappush(busy, (end, lane))
         bars[task.state].append((task, lane, start, end))
@@ -188,6 +219,11 @@ def timeline(status: RunStatus) -> Figure | None:
     spare = max(3 - len(busy), 0) / 2  # So that one or two lanes do not fill the chart.
     lanes = _axis("slot", range=[len(busy) + 0.5 + spare, 0.5 - spare], showgrid=False, tickvals=ticks)
     return _figure(traces, _axis(clock.unit, rangemode="tozero"), lanes, barmode="overlay")
+
+
+def _spans(task: TaskStatus, attempts: Sequence[Attempt]) -> list[tuple[float, float | None]]:
+    spans: list[tuple[float, float | None]] = [(each.started, each.finished) for each in attempts]
+    return spans or ([(task.started, task.finished)] if task.started else [])
 
 
 class _Clock:
@@ -243,4 +279,4 @@ def _hover(status: RunStatus, task: TaskStatus) -> str:
 
 
 def _word(state: State) -> str:
-    return state.lower().replace("_", " ")
+    return "paused" if state is State.PENDING else state.lower().replace("_", " ")

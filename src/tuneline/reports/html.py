@@ -11,8 +11,9 @@ from tuneline.errors import import_extra
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import describe_counts, describe_values
 from tuneline.layout import RunFolder
-from tuneline.records import RunStatus, Series, TaskStatus
+from tuneline.records import Attempt, RunStatus, Series, TaskStatus
 from tuneline.reports import analysis, charts
+from tuneline.reports.pauses import Attempts, savings
 from tuneline.reports.table import as_text, is_number, named_values, names
 
 MAX_CURVES = 200
@@ -27,12 +28,14 @@ def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
     axes = analysis.parameter_axes(status)
     metrics = Counter(name for task in status.tasks for name in task.metrics)
     metric = status.objective.name if status.objective else next((n for n, _ in metrics.most_common(1)), "")
+    attempts = _attempts(handle.folder, status)
+    halving = savings(handle.run, status, attempts)
     figures = {
         "objective": charts.objective_over_time(status),
         "importance": charts.importance_bars(analysis.importance(status, axes)),
         "parallel": charts.parallel_coordinates(status, axes),
-        "curves": charts.learning_curves(status, metric, _curves(handle.folder, status, metric)),
-        "timeline": charts.timeline(status),
+        "curves": charts.learning_curves(status, metric, _curves(handle.folder, status, metric), halving),
+        "timeline": charts.timeline(status, attempts),
     }
     values = [named_values(status, task) for task in status.tasks]
     environment = jinja2.Environment(loader=jinja2.PackageLoader("tuneline.reports", ""), autoescape=True)
@@ -44,6 +47,7 @@ def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
         noun="trial" if status.kind == "experiment" else "task",
         created=datetime.fromtimestamp(status.created, UTC),
         counts=describe_counts(status),
+        halving=halving,
         values=values,
         value_names=names(values),
         metric_names=sorted(metrics, key=lambda name: name != metric)[:8],
@@ -55,6 +59,17 @@ def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(page, encoding="utf-8", errors="backslashreplace")
     return target
+
+
+def _attempts(folder: RunFolder, status: RunStatus) -> Attempts:
+    """Those of the tasks that have had several, or may have paused."""
+
+    def read(task: TaskStatus) -> list[Attempt]:
+        return [each for number in range(task.attempts) if (each := folder.attempt(task.name, number + 1))]
+
+    tasks = [task for task in status.tasks if task.attempts > 1 or status.trial_steps]
+    with ThreadPoolExecutor(16) as pool:
+        return {task.index: own for task, own in zip(tasks, pool.map(read, tasks), strict=True)}
 
 
 def _curves(folder: RunFolder, status: RunStatus, metric: str) -> list[tuple[TaskStatus, Series]]:

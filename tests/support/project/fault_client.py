@@ -2,6 +2,7 @@
 
 import sys
 
+import stepping
 import tasks
 
 import tuneline
@@ -12,6 +13,10 @@ fixed = {"log": log, "pause": 0.3}
 try:
     if kind == "batch":
         tuneline.run(tasks.counted).run_async_map([{"x": x, **fixed} for x in range(count)], **options).wait()
+    elif kind == "halving":
+        steps = {"trial_steps": 8, "min_trial_steps": 2, "max_trials": count, "fixed": {"pause": 0.1}}
+        space = {"level": tuneline.Float(0, 1)}
+        tuneline.tune_async(stepping.train, space, minimize="loss", seed=1, **steps, **options).wait()
     else:
         space = {"x": tuneline.Float(0, 1)}
         tuneline.tune_async(

@@ -8,16 +8,16 @@ from pathlib import Path
 import tuneline
 
 
-def train(level, steps=8, saves=True, loads=True, hold=None):
-    """Its loss falls towards `level`. With `hold`, a resumed trial waits until that file exists."""
+def train(level, steps=8, saves=True, loads=True, pause=0):
+    """Its loss falls towards `level`."""
     checkpoint = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
     first = int(checkpoint.read_text()) + 1 if loads and checkpoint.exists() else 1
-    while hold and first > 1 and not os.path.exists(hold):
-        time.sleep(0.05)
     for step in range(first, steps + 1):
         print(f"ran {step} on {os.uname().nodename}", flush=True)
+        time.sleep(pause)
         if saves:
-            checkpoint.write_text(str(step))
+            checkpoint.with_suffix(".new").write_text(str(step))
+            checkpoint.with_suffix(".new").replace(checkpoint)
         Path(os.environ["TUNELINE_OUTPUT_DIR"], f"{step}.txt").touch()
         tuneline.report(step=step, loss=level + 1 / step)
 
