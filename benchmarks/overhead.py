@@ -1,4 +1,4 @@
-"""tuneline's own cost: a trial that does nothing, and the start of the library and of two commands."""
+"""tuneline's own cost: an empty trial, a report, and the start of the library and of two commands."""
 
 import contextlib
 import os
@@ -38,6 +38,13 @@ def search(trials: int) -> str:
     return handle.id
 
 
+def reporting(count: int) -> float:
+    began = time.perf_counter()
+    for step in range(count):
+        tuneline.report(step=step, loss=1 / (step + 1))
+    return (time.perf_counter() - began) / count
+
+
 def start_up(label: str, *args: str) -> None:
     times = []
     for _ in range(9):
@@ -52,6 +59,10 @@ if __name__ == "__main__":
         os.environ["TUNELINE_STORE"] = folder
         run_id = search(200)
         search(5000)
+        each = statistics.median(
+            tuneline.run(reporting).run_async_map([50_000] * 3, max_concurrent=1).results()
+        )
+        print(f"report() in a task, 50,000 in a row: {each * 1e6:.0f} microseconds each")
         start_up("import tuneline", "-c", "import tuneline")
         start_up("tuneline --help", "-m", "tuneline", "--help")
         start_up("tuneline status, 200 trials", "-m", "tuneline", "status", run_id)

@@ -6,7 +6,7 @@ import pytest
 from helpers import cli_json
 
 from tuneline.errors import InputError
-from tuneline.settings import SettingOptions, Settings, load_settings
+from tuneline.settings import Settings, load_settings
 
 PROFILES = (
     'default_profile = "a"\n[profiles.a]\nnamespace = "équipe"\n'
@@ -55,10 +55,6 @@ def test_an_argument_beats_the_environment_which_beats_the_profile(monkeypatch):
 def test_a_bad_profile(content, words):
     Path("tuneline.toml").write_bytes(content)
     assert words in cli_json("list", code=2)["error"]["message"]
-
-
-def test_every_setting_is_a_typed_keyword():
-    assert set(SettingOptions.__annotations__) == set(Settings.model_fields)
 
 
 @pytest.mark.parametrize("name", [*Settings.model_fields, "profile"])

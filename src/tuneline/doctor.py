@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from tuneline.accelerators import hourly_rate, parse_accelerator
 from tuneline.cluster.apiserver import Cluster
@@ -18,6 +18,7 @@ from tuneline.errors import SetupError, TunelineError
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
 from tuneline.jobs.kubernetes.manifests import probe_jobs
 from tuneline.jobs.kubernetes.states import States
+from tuneline.options import SettingsOptions
 from tuneline.records import PodTemplate, Run, State
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
@@ -39,7 +40,7 @@ class _Warning(Exception):
     """Most work is possible, but not all."""
 
 
-def examine(*, timeout: Duration = 300, **given: Any) -> Iterator[Check]:
+def examine(*, timeout: Duration = 300, **given: Unpack[SettingsOptions]) -> Iterator[Check]:
     """Yield each check as it is made, skipping those that depend on a failed one. It leaves nothing."""
     settings, limit = load_settings(**given), seconds(timeout, "timeout")
     run = Run(

@@ -73,11 +73,9 @@ Names = Annotated[
 Values = Annotated[Mapping[str, Any] | None, AfterValidator(dict), Give("a dict of names and values")]
 
 
-class SettingsOptions(TypedDict, total=False):
+class ProfileKeys(TypedDict, total=False):
     """Where work runs. Each may also be a `TUNELINE_*` variable, or a key of a profile in `tuneline.toml`."""
 
-    profile: Text
-    """A profile in `tuneline.toml`."""
     backend: Annotated[Backend | None, _one_of(Backend)]
     """Whether tasks are processes on this machine, or pods."""
     engine: Annotated[EngineName | None, _one_of(EngineName)]
@@ -122,6 +120,11 @@ class SettingsOptions(TypedDict, total=False):
     """The URL of Kubeflow's dashboard, for links."""
     rates: Annotated[Mapping[str, float] | None, Give('prices by the hour, such as {"gpu-l4": 0.7}')]
     """What each accelerator costs an hour."""
+
+
+class SettingsOptions(ProfileKeys, total=False):
+    profile: Text
+    """A profile in `tuneline.toml`."""
 
 
 class RunOptions(SettingsOptions, total=False):

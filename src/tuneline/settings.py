@@ -4,9 +4,8 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar, Unpack
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -15,6 +14,7 @@ from tuneline.arguments import type_checked
 from tuneline.credentials import masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
+from tuneline.options import Backend, EngineName, ProfileKeys, Provider
 from tuneline.text import pasted_character, read_text
 
 CONFIG_FILE = "tuneline.toml"
@@ -37,8 +37,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    backend: Literal["local", "kubernetes"] = "local"
-    engine: Literal["embedded", "katib"] | None = None
+    backend: Backend = "local"
+    engine: EngineName | None = None
 
     store: str = ".tuneline"
     store_endpoint: str | None = None
@@ -51,7 +51,7 @@ class Settings(BaseModel):
     context: str | None = None
     namespace: str | None = None
     image: str | None = None
-    provider: Literal["gke", "eks", "aks", "nvidia"] = "gke"
+    provider: Provider = "gke"
     queue: str | None = None
     service_account: str | None = None
     driver_service_account: str = "tuneline"
@@ -65,7 +65,7 @@ class Settings(BaseModel):
     rates: dict[str, _Number] = {}
 
     @property
-    def default_engine(self) -> Literal["embedded", "katib"]:
+    def default_engine(self) -> EngineName:
         return self.engine or ("katib" if self.backend == "kubernetes" else "embedded")
 
     def to_env(self) -> dict[str, str]:
@@ -76,43 +76,14 @@ class Settings(BaseModel):
         }
 
 
-class SettingOptions(TypedDict, total=False):
-    """The settings as keyword arguments. None leaves one as it is."""
-
-    backend: Literal["local", "kubernetes"] | None
-    engine: Literal["embedded", "katib"] | None
-    store: str | os.PathLike[str] | None
-    store_endpoint: str | None
-    store_pod_endpoint: str | None
-    store_region: str | None
-    store_secret: str | None
-    store_claim: str | None
-    checkpoint_claim: str | None
-    context: str | None
-    namespace: str | None
-    image: str | None
-    provider: Literal["gke", "eks", "aks", "nvidia"] | None
-    queue: str | None
-    service_account: str | None
-    driver_service_account: str | None
-    poll_interval: float | None
-    kfp_host: str | None
-    kfp_namespace: str | None
-    kfp_timezone: str | None
-    dashboard: str | None
-    rates: Mapping[str, float] | None
-
-
-class ProfileOptions(SettingOptions, total=False):
-    profile: str | None
-
-
 @type_checked
-def load_settings(profile: str | None = None, **given: Any) -> Settings:
+def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> Settings:
     """Resolve the settings. A folder store comes back as an absolute path."""
     config = find_config()
     values = _profile(config, profile or os.environ.get("TUNELINE_PROFILE"))
-    explicit = _environment() | {name: value for name, value in given.items() if value is not None}
+    explicit: dict[str, Any] = _environment() | {
+        name: value for name, value in given.items() if value is not None
+    }
     if isinstance(explicit.get("store"), os.PathLike):
         explicit["store"] = os.fspath(explicit["store"])
     settings = checked(Settings, values | explicit, "setting")

@@ -52,7 +52,8 @@ def init_command(
 
     path = None
     if print_rbac:
-        settings = load_settings(profile, **given | {"backend": "kubernetes"})
+        given["backend"] = "kubernetes"
+        settings = load_settings(profile, **given)
     else:
         path, settings = write_profile(profile, given, default=default)
     manifests = profile_rbac(settings, users, multi_host)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuneline.errors import InputError, NotFound
 from tuneline.records import DataRef, Record
@@ -11,8 +11,13 @@ from tuneline.runtime.staging import fetch_data, locate
 from tuneline.settings import load_settings, refuse_password
 from tuneline.store import Store
 
+if TYPE_CHECKING:
+    _Path = str  # So that a type checker lets it stand for the argument that the task gets.
+else:
+    _Path = object
 
-class Data:
+
+class Data(_Path):
     """A local path, uploaded once for each content; or an `s3://`, `gs://` or `az://` URL, read in place.
 
     Pass it anywhere among a task's arguments. The task gets a `str`, and must not change what it names.

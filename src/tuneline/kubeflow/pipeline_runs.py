@@ -9,13 +9,22 @@ import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Unpack
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus, read_run
 from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
-from tuneline.kubeflow.client.server import Json, Server, Unavailable, connect, required, run_fields
+from tuneline.kubeflow.client.server import (
+    Json,
+    Server,
+    ServerOptions,
+    Unavailable,
+    connect,
+    required,
+    run_fields,
+)
 from tuneline.kubeflow.client.step_pods import RunPods
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
@@ -119,6 +128,7 @@ class PipelineHandle:
         return None
 
 
+@type_checked
 def run_pipeline(
     pipeline: Any,
     values: Mapping[str, Any] | None = None,
@@ -126,7 +136,7 @@ def run_pipeline(
     timeout: Duration | None = None,
     progress: Progress | None = None,
     code_dir: CodeDir = None,
-    **options: Any,
+    **options: Unpack[ServerOptions],
 ) -> PipelineStatus:
     """Run a pipeline to its end, or raise an error that says why it failed. Ctrl-C cancels it."""
     settings, server = connect(options)
@@ -151,8 +161,13 @@ def run_pipeline(
         raise
 
 
+@type_checked
 def submit_pipeline(
-    pipeline: Any, values: Mapping[str, Any] | None = None, *, code_dir: CodeDir = None, **options: Any
+    pipeline: Any,
+    values: Mapping[str, Any] | None = None,
+    *,
+    code_dir: CodeDir = None,
+    **options: Unpack[ServerOptions],
 ) -> PipelineHandle:
     """Check the parameters, start a run on the server, and return at once."""
     return _submit(
@@ -160,7 +175,8 @@ def submit_pipeline(
     )
 
 
-def attach_pipeline(run_id: str, **options: Any) -> PipelineHandle:
+@type_checked
+def attach_pipeline(run_id: str, **options: Unpack[ServerOptions]) -> PipelineHandle:
     """Open any run on the server by its id."""
     return PipelineHandle(required(connect(options)[1], "Opening a pipeline's run"), run_id)
 

@@ -17,7 +17,8 @@ from tuneline.errors import InputError, NotFound, SetupError, did_you_mean
 from tuneline.files import broken_link, files_below, warn
 from tuneline.models.model_folder import Decision, ModelFolder, Version
 from tuneline.models.promotion_rule import Rule, Scores, check_rule, finite
-from tuneline.settings import ProfileOptions, SettingOptions, load_settings
+from tuneline.options import ProfileKeys, SettingsOptions
+from tuneline.settings import load_settings
 from tuneline.store import Store, is_safe_name
 
 Folder = str | os.PathLike[str]
@@ -30,7 +31,7 @@ class ModelRegistry:
     A call that lists things warns of a damaged record and returns the rest.
     """
 
-    def __init__(self, profile: str | None = None, **settings: Unpack[SettingOptions]) -> None:
+    def __init__(self, profile: str | None = None, **settings: Unpack[ProfileKeys]) -> None:
         self._store = Store.open(load_settings(profile, **settings))
 
     def names(self) -> list[str]:
@@ -263,7 +264,7 @@ class ModelRegistry:
             shutil.rmtree(partial, ignore_errors=True)
 
 
-def current_path(name: str, *, cache: Folder = _CACHE, **settings: Unpack[ProfileOptions]) -> Path:
+def current_path(name: str, *, cache: Folder = _CACHE, **settings: Unpack[SettingsOptions]) -> Path:
     """A local folder with the files of a model's current version."""
     return ModelRegistry(**settings).path(name, cache=cache)
 

@@ -15,7 +15,8 @@ from tuneline.arguments import type_checked
 from tuneline.credentials import masked
 from tuneline.errors import InputError, NotFound, SetupError, import_extra
 from tuneline.kubeflow.compile.pipeline_spec import Spec
-from tuneline.settings import ProfileOptions, Settings, load_settings
+from tuneline.options import SettingsOptions
+from tuneline.settings import Settings, load_settings
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -35,7 +36,7 @@ class Unavailable(SetupError):
     retried = False  # So that nested retries do not multiply.
 
 
-class ServerOptions(ProfileOptions, total=False):
+class ServerOptions(SettingsOptions, total=False):
     """What `connect` takes: settings, a profile, and a credential for the server."""
 
     token: str | None

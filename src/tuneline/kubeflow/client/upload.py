@@ -5,10 +5,11 @@ import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
+from tuneline.arguments import type_checked
 from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
-from tuneline.kubeflow.client.server import Json, Server, connect, required, retried
+from tuneline.kubeflow.client.server import Json, Server, ServerOptions, connect, required, retried
 from tuneline.records import Model
 
 Change = Literal["created", "updated", "unchanged"]
@@ -28,13 +29,14 @@ class Upload(Model):
     url: str
 
 
+@type_checked
 def upload_pipeline(
     pipeline: Any,
     values: Mapping[str, Any] | None = None,
     *,
     name: str | None = None,
     code_dir: CodeDir = None,
-    **options: Any,
+    **options: Unpack[ServerOptions],
 ) -> Upload:
     """Create the pipeline or add a version; do nothing if its newest version has the same content.
 

@@ -9,13 +9,14 @@ import traceback
 from contextlib import redirect_stdout
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import yaml
 
 from tuneline.errors import InputError, TunelineError, did_you_mean, import_extra
 from tuneline.kubeflow.compile.configuration import configure
 from tuneline.kubeflow.compile.pipeline_spec import Spec
+from tuneline.options import SettingsOptions
 from tuneline.settings import Settings, load_settings
 from tuneline.text import read_text
 
@@ -24,7 +25,9 @@ __all__ = ["compile_pipeline", "shipped"]
 _compiling: ContextVar[Settings] = ContextVar("compiling")
 
 
-def compile_pipeline(pipeline: Any, settings: Settings | None = None, **options: Any) -> str:
+def compile_pipeline(
+    pipeline: Any, settings: Settings | None = None, **options: Unpack[SettingsOptions]
+) -> str:
     """Return the YAML of a pipeline or a component. Equal inputs give equal text; no store is touched.
 
     `pipeline` is a shipped name, `file.py:name`, a compiled YAML file, or the decorated function. Without

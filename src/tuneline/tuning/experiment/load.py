@@ -17,7 +17,7 @@ from tuneline.tuning.experiment.yaml_writer import dump
 __all__ = ["as_experiment", "lint_source", "render", "render_all", "render_trial_templates"]
 
 
-def render(source: Source, /, values: Mapping[str, Any] | None = None, **more: Any) -> Experiment:
+def render(source: Source, /, values: Mapping[str, Any] | None = None, **more: object) -> Experiment:
     """Read the one Experiment of a file, standard input (`-`), YAML text or a shipped template.
 
     Raises `InputError` if a variable is missing or unused, or the result lacks an Experiment's shape.
@@ -32,7 +32,9 @@ def render(source: Source, /, values: Mapping[str, Any] | None = None, **more: A
     return experiments[0]
 
 
-def render_all(source: Source, /, values: Mapping[str, Any] | None = None, **more: Any) -> list[Experiment]:
+def render_all(
+    source: Source, /, values: Mapping[str, Any] | None = None, **more: object
+) -> list[Experiment]:
     """Like `render`, for a source that may hold several Experiments."""
     return _experiments(_read(source, {**(values or {}), **more}))
 
