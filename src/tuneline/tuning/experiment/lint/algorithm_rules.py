@@ -49,8 +49,8 @@ def _check_settings(report: Report, key: str, known: Mapping[str, Rules | None])
         return None
     if name not in known:
         on_katib = KATIB if key == "algorithm" else known
-        starts = [each for each in known if each.startswith(name.lower()[:5])]
-        hint = did_you_mean(starts[0] if starts else name, known)
+        starts = [each for each in on_katib if each.startswith(name.lower()[:5])]
+        hint = did_you_mean(starts[0] if starts else name, on_katib)
         message = f"{shown(name)} is unknown.{hint} Katib has: {', '.join(on_katib)}."
         report.error((*path, "algorithmName"), message)
         return None
