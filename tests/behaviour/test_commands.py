@@ -52,3 +52,20 @@ def test_a_failing_canary_starts_no_other_task(backend):
     assert batch.folder.store.children(f"{batch.folder.prefix}/tasks") == ["0"]
     with pytest.raises(tuneline.TaskFailed, match="exited with code 3"):
         batch.wait_canary()
+
+
+def test_the_command_line_passes_flags_and_a_file_of_every_type(backend):
+    shutil.copy(REPO / "tests/support/project/scripts/takes_flags.py", ".")
+    values = ["norm=false", "fast=false,true", "shift=-1e-5", "model.box=[-2e-5,3]"]
+    words = ["python3", "takes_flags.py", "{*.json}", "--shift", "{shift}", "{*}", ":::", *values]
+    document = cli_json("map", "--minimize", "val_loss", "--tasks-per-pod", "2", "--", *words)
+    assert [task["metrics"]["val_loss"] for task in document["tasks"]] == [0.5, 0.25]
+    assert cli("map", "--dry-run", "--", *words).stdout.splitlines()[1] == (
+        "python3 takes_flags.py params.json --shift -0.00001 --fast --model.box -0.00002 3"
+    )
+
+
+def test_values_that_no_file_can_hold_are_refused_before_anything_starts():
+    with pytest.raises(tuneline.InputError, match="cannot be nested"):
+        tuneline.map("cat {*.json}", {"model": [{}, "svm"], "model.C": [1]})
+    assert cli_json("list")["runs"] == []

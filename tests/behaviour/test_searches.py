@@ -89,6 +89,21 @@ def test_a_function_gets_typed_values_and_the_winners_outputs_are_kept():
     assert (result.download() / "params.txt").read_text() == repr((0.3, 2, {"a": "$(x) 'y'"}))
 
 
+def test_a_command_takes_all_its_values_and_is_judged_by_what_it_prints():
+    space = {"fast": Choice([False, True]), "model.box": Choice([[-2e-5, 3]]), "shift": Choice([-1e-5])}
+    result = tuneline.tune_async(
+        "python3 takes_flags.py {*.yaml} {*}",
+        space,
+        fixed={"norm": False},
+        minimize="loss",
+        algorithm="grid",
+        code_dir=PROJECT / "scripts",
+    ).wait(LIMIT)
+    assert sorted(trial.metrics["loss"] for trial in result.trials) == [0.25, 0.5]
+    assert result.params["fast"] is True
+    assert ["Train loss: 0.01" in warning for warning in result.warnings] == [True]
+
+
 def test_a_function_that_falls_behind_is_stopped_early():
     result = tuneline.tune(
         trainers.slow_unless_first,

@@ -60,7 +60,7 @@ def test_a_file_holds_them_all_with_dotted_names_nested(kind, load, tmp_path):
 
 def test_a_name_that_is_both_a_value_and_a_section_is_refused():
     with pytest.raises(InputError, match=r"model\.C cannot be nested within model, which is 'svm'"):
-        fill_command(["{*.json}"], {"model.C": 1, "model": "svm"})
+        check_placeholders(["{*.json}"], {"model.C": 1}, fixed={"model": "svm"})
 
 
 def test_other_braces_are_left_alone():
@@ -74,5 +74,5 @@ def test_other_braces_are_left_alone():
 )
 def test_a_value_that_nothing_takes_is_refused(word, advice):
     with pytest.raises(InputError, match=r"no \{rate\}") as error:
-        check_placeholders(["run", word], ["rate"])
+        check_placeholders(["run", word], {"rate": 1})
     assert advice in str(error.value)

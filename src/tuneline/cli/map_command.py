@@ -40,7 +40,8 @@ def map_command(
     \b
     tuneline map --accelerator gpu-l4 -- python3 train.py --lr {lr} ::: lr=0.01,0.001
     """
-    from tuneline.jobs.commands import parse_sweep, preview
+    from tuneline.jobs.commands import preview
+    from tuneline.jobs.sweeps import parse_sweep
 
     check_timeout(timeout)
     command, values = parse_sweep(words)

@@ -3,8 +3,7 @@
 import builtins
 import itertools
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from tuneline.errors import InputError
@@ -13,22 +12,21 @@ from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.parcel import Parcel, check_count
 from tuneline.jobs.request import Request, new_id, objective_of, scoring
 from tuneline.jobs.submission import Submission
-from tuneline.jobs.trainers import CommandLine, check_places, split_command
+from tuneline.jobs.trainers import CommandLine, split_command
 from tuneline.options import MapOptions, listing, parse
+from tuneline.params.placeholders import check_placeholders, fill_command, takes_file
 from tuneline.records import Run
-from tuneline.runtime.launcher import fill_command
 
 Values = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
-SEPARATOR = ":::"
-_NAME = re.compile(r"[^\W\d][\w.-]*")
 
 
 @listing(MapOptions)
 def map(command: CommandLine, args: Values = None, **options: Unpack[MapOptions]) -> BatchHandle:
     """Start `command` for each set of values: a dict of lists gives their product, a list of dicts each dict.
 
-    A value replaces its `{name}` within one argument, and never reaches a shell. The command runs in a
-    snapshot of `code_dir`, by default this folder.
+    A value replaces its `{name}` within one argument, and never reaches a shell. `{*}` stands for all
+    the others, as flags, and `{*.json}` or `{*.yaml}` for a file of them all. The command runs in a snapshot
+    of `code_dir`, by default this folder.
     """
     return _prepare(command, args, parse(MapOptions, options)).start(BatchHandle)
 
@@ -44,7 +42,8 @@ def preview(
 
 def _prepare(command: CommandLine, args: Values, options: MapOptions, *, dry: bool = False) -> Submission:
     words, rows, scored = split_command(command), _rows(args), scoring(objective_of(options), options)
-    check_places(words, rows[0])
+    for row in rows if takes_file(words) else rows[:1]:
+        check_placeholders(words, row)
     request = Request(options)
     parcel = Parcel(request, dry=dry)
     parcel.add_rows(rows)
@@ -85,21 +84,3 @@ def _rows(args: Values) -> list[dict[str, Any]]:
         if not isinstance(row, Mapping) or row.keys() != rows[0].keys():
             raise InputError(f"args[{index}] is {row!r}. Give dicts that all have the same names.")
     return [dict(row) for row in rows]
-
-
-def parse_sweep(words: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
-    """Part `COMMAND... ::: NAME=V1,V2 ::: ...` into the command and its values. `\\,` is a comma."""
-    split = words.index(SEPARATOR) if SEPARATOR in words else len(words)
-    values: dict[str, list[str]] = {}
-    for word in words[split:]:
-        if word == SEPARATOR:
-            continue
-        name, equals, listed = word.partition("=")
-        if not equals or not _NAME.fullmatch(name) or not listed:
-            raise InputError(f"After :::, {word!r} is not NAME=V1,V2. Quote a list that holds spaces.")
-        if name in values:
-            raise InputError(f"{name} is given twice after :::. Join its values with commas.")
-        values[name] = [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", listed)]
-    if split < len(words) and not values:
-        raise InputError("Nothing follows :::. Give values, as in ::: lr=0.01,0.001")
-    return list(words[:split]), values

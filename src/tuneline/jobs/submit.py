@@ -16,7 +16,7 @@ from tuneline.records import Run, TaskInput
 
 
 def submit(trainer: Trainer, params: Mapping[str, Any], **options: Unpack[RunOptions]) -> JobHandle:
-    """Start a function, a `module:function` or a command with `{name}` placeholders."""
+    """Start a function, a `module:function` or a command with placeholders."""
     request = Request(with_inherited(trainer, parse(RunOptions, options)))
     parcel = Parcel(request)
     parcel.inputs.append(TaskInput(args=shown(dict(params))))

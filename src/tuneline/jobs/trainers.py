@@ -3,12 +3,11 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tuneline.errors import InputError, did_you_mean
+from tuneline.errors import InputError
 from tuneline.jobs.pickling import shown
-from tuneline.runtime.launcher import PLACE
 
 CommandLine = str | Sequence[str | os.PathLike[str]]
 Trainer = Callable[..., Any] | CommandLine
@@ -42,17 +41,6 @@ def split_command(command: Trainer) -> list[str]:
     if not words:
         raise InputError("The command is empty. Give a program and its arguments.")
     return words
-
-
-def check_places(command: Sequence[str], names: Iterable[str]) -> None:
-    """Refuse a value that the command never uses: every task would do the same."""
-    places = {place for word in command for place in PLACE.findall(word)}
-    if faults := [
-        f"The command has no {{{name}}} to take that value.{did_you_mean(name, places)}"
-        for name in names
-        if name not in places
-    ]:
-        raise InputError("\n".join(faults))
 
 
 def command_values(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,12 @@ def takes_file(command: Sequence[str]) -> bool:
     return not placeholders(command).isdisjoint(_FILES)
 
 
-def check_placeholders(command: Sequence[str], names: Iterable[str]) -> None:
-    """Refuse a value that the command never uses: every task would do the same."""
+def check_placeholders(
+    command: Sequence[str], values: Mapping[str, Any], fixed: Mapping[str, Any] | None = None
+) -> None:
+    """Refuse a value that no file can hold, or that the command never uses: every task would do the same."""
+    if takes_file(command):
+        _nested({**(fixed or {}), **values})
     if REST in command or takes_file(command):
         return
     named = placeholders(command)
@@ -35,7 +39,7 @@ def check_placeholders(command: Sequence[str], names: Iterable[str]) -> None:
         hint = " Add it, or {*} for all that are not named."
     if faults := [
         f"The command has no {{{name}}} to take that value.{did_you_mean(name, named) or hint}"
-        for name in names
+        for name in values
         if name not in named
     ]:
         raise InputError("\n".join(faults))
@@ -44,7 +48,7 @@ def check_placeholders(command: Sequence[str], names: Iterable[str]) -> None:
 def fill_command(command: Sequence[str], values: Mapping[str, Any], folder: Path | None = None) -> list[str]:
     """Put values in a command, in one pass, so that a value is never read as a placeholder.
 
-    A file of parameters is written in `folder`. Without one it is only checked and named, for a preview.
+    A file of parameters is written in `folder`. Without one it is only named, for a preview.
     """
     named = placeholders(command)
     texts = {name: _text(value) for name, value in values.items()}

@@ -46,12 +46,12 @@ class OwnRules:
 
     def finish(self) -> Iterator[Printed]:
         held, self._held = self._held, {}
-        return (each for each in held.values() if each.name not in self._reported)
+        return iter(held.values())
 
     def _by_report(self, line: Line) -> Iterator[Printed]:
         for name, text in _REPORTED.findall(line.text):
             if numeral := numeral_at(text):
-                self._reported.update([name] if len(self._reported) < _MAX_HELD else [])
+                self._reported.update({name} & self._wanted.keys())
                 yield Printed(name, numeral.value, distance=distance(Place.REPORT))
 
     def _by_pattern(self, pattern: re.Pattern[str], line: Line) -> Iterator[Printed]:

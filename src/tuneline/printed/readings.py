@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from tuneline.printed.pairs import Pair
 from tuneline.printed.screen import Line, quoted
@@ -32,8 +33,7 @@ class Naming(IntEnum):
     TRAINING = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Printed:
+class Printed(NamedTuple):
     """One value of a metric. Only the values with the least `distance` count."""
 
     name: str
@@ -45,6 +45,11 @@ class Printed:
 def distance(place: Place, loose: bool = False, naming: Naming = Naming.EXACT) -> int:
     """One number that orders readings by their place, then their form, then their label."""
     return (2 * place + loose) * len(Naming) + naming
+
+
+def is_provisional(far: int) -> bool:
+    """Whether values at this distance are likely to give way to nearer ones that are printed later."""
+    return far >= distance(Place.BAR) or far % len(Naming) == Naming.TRAINING
 
 
 def place_of(pair: Pair, line: Line) -> Place:
@@ -82,6 +87,7 @@ class _Source:
     distance: int
     qualifier: str
     quote: str
+    first: float
     says_training: bool
     count: int = 0
     line: Line | None = None  # The latest,
@@ -112,7 +118,7 @@ class Wanted:
         key = (far, qualifier, numeral.percent)
         if key not in self._sources and len(self._sources) < _MAX_SOURCES:
             training = naming is Naming.TRAINING and pair.names_its_split
-            self._sources[key] = _Source(place, far, qualifier, quote(), training)
+            self._sources[key] = _Source(place, far, qualifier, quote(), numeral.value, training)
         if source := self._sources.get(key):
             if place is Place.LINE and source.line is line and source.value != numeral.value:
                 self.remark("twice", f"stands twice in {quote()}, and both values were counted.")
@@ -136,6 +142,8 @@ class Wanted:
         for other in others:
             if other.place is Place.SETTINGS or other.qualifier == f"{best.qualifier} best".strip():
                 continue  # The best so far adds nothing to the values themselves.
+            if other.quote == best.quote and other.distance != best.distance:
+                return f"has several labels in {best.quote}, and was read as {best.first:g}."
             if other.distance == best.distance:
                 return f"was read both from lines like {best.quote} and from lines like {other.quote}."
             # One early line that outranks a whole series may be a setting, or a value before training.

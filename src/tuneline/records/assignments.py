@@ -38,7 +38,8 @@ class Gate(Model):
 
     step: float
     counted: bool = False  # `step` is a number of reports, whatever steps they name.
-    printed: bool = False  # The trainer is known not to call `report`, so what it prints counts too.
+    printed: bool = False  # The trainer is known not to call `report`, so what it prints counts too,
+    distance: int = 0  # from lines as near to the objective's name as those that earlier trials ended on.
 
 
 class Task(Model):

@@ -11,23 +11,13 @@ from typing import Any
 
 from tuneline.errors import SetupError
 from tuneline.layout import RunFolder
+from tuneline.params.placeholders import fill_command
 from tuneline.records import Command, DataRef, Function, Run, Task
 from tuneline.runtime.child.calls import Call
 from tuneline.runtime.children import Child, Mode, Worker
 from tuneline.runtime.staging import extract_snapshot, fetch_data
 
-PLACE = re.compile(r"\{([^{}\s]+)\}")
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
-
-
-def fill_command(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
-    """Put values in their `{name}` placeholders, in one pass, so that a value is never read as one."""
-
-    def text(match: re.Match[str]) -> str:
-        value = values.get(match[1], match[0])
-        return json.dumps(value) if isinstance(value, dict | list) else str(value)
-
-    return [PLACE.sub(text, word) for word in command]
 
 
 def primary_container(task: Task) -> dict[str, Any]:
@@ -72,7 +62,7 @@ class Launcher:
         cwd = str(self.cwd)
         if isinstance(work, Command):
             values = work.params | task.input.params | self._paths(work.data | task.input.data)
-            argv, declared = fill_command(work.command, values), dict[str, str]()
+            argv, declared = fill_command(work.command, values, scratch), dict[str, str]()
         else:
             argv, declared = _expand(primary_container(task), task.name)
             if (path := task.collector.path) and (own := str(metrics_path(task, scratch))) != path:

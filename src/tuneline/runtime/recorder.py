@@ -137,7 +137,7 @@ class Recorder:
 
     def _measurements(self) -> dict[str, Any]:
         series = self.metrics.objective
-        printed = series is not None and series.rank < Rank.REPORTED and not series.returned
+        printed = series is None or (series.rank < Rank.REPORTED and not series.returned)
         doubts = self._scanner.doubts.get(self._objective or "", []) if printed else []
         return {
             "metrics": self.metrics.series,
@@ -159,7 +159,7 @@ class Recorder:
         gate, series = self._gate, self.metrics.objective
         if gate is None or series is None or self.asking is not None or self.verdict:
             return
-        if series.rank < Rank.REPORTED and not gate.printed:
+        if series.rank < Rank.REPORTED and not (gate.printed and series.distance <= gate.distance):
             return
         came_back, self.metrics.came_back_at = self.metrics.came_back_at is not None, None
         reached = (series.count if gate.counted else series.step) >= gate.step

@@ -18,6 +18,7 @@ from tuneline.errors import InputError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.outcomes import EARLY_STOPPED, Outcome, Reason, State
 from tuneline.params.space import Parameter, read_parameters
+from tuneline.printed import is_provisional
 from tuneline.records import Attempt, Collector, Rank, Run, Series, Task, TaskInput
 from tuneline.runtime.execution import Execution
 from tuneline.runtime.executor import Executor
@@ -37,13 +38,14 @@ class KatibFeed:
 
     def __init__(self, run: Run, *, live: bool) -> None:
         self._run, self._live = run, live
-        self._sent: dict[tuple[str, Rank], int] = {}
+        self._sent: dict[tuple[str, Rank, int], int] = {}
         Path(METRICS_FILE).touch()  # The collector spins until it exists.
 
     def update(self, metrics: Mapping[str, Series]) -> None:
         if self._live:
             for name, series in metrics.items():
-                self._write(name, self._unsent(name, series))
+                if not is_provisional(series.distance):  # Katib cannot be made to forget a value.
+                    self._write(name, self._unsent(name, series))
 
     def finish(self, metrics: Mapping[str, Series]) -> None:
         objective = self._run.objective
@@ -63,8 +65,8 @@ class KatibFeed:
             time.sleep(1)  # A collector that decides to stop a trial that has gone crashes, and fails it.
 
     def _unsent(self, name: str, series: Series) -> list[float | None]:
-        new = series.count - self._sent.get((name, series.rank), 0)
-        self._sent[name, series.rank] = series.count
+        new = series.count - self._sent.get((name, series.rank, series.distance), 0)
+        self._sent[name, series.rank, series.distance] = series.count
         return [value for _, value in series.curve[-new:]] if new > 0 else []
 
     def _write(self, name: str, values: Sequence[float | None]) -> None:

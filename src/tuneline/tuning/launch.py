@@ -8,9 +8,10 @@ from tuneline.errors import InputError
 from tuneline.jobs.parcel import Parcel
 from tuneline.jobs.request import Request, new_id, scoring
 from tuneline.jobs.submission import Submission
-from tuneline.jobs.trainers import Trainer, check_places, is_function, split_command
+from tuneline.jobs.trainers import Trainer, is_function, split_command
 from tuneline.options import SubmitOptions, TuneAsyncOptions
 from tuneline.params import bind
+from tuneline.params.placeholders import check_placeholders
 from tuneline.records import PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
@@ -111,7 +112,7 @@ def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str
     if both := spec.space.keys() & fixed.keys():
         raise InputError(f"{', '.join(sorted(both))} is both searched and fixed. Keep it in one place.")
     if not is_function(trainer):
-        check_places(split_command(trainer), spec.space)
+        check_placeholders(split_command(trainer), middle(spec.space), fixed)
     elif callable(trainer):
         bind(middle(spec.space), trainer)
     return parcel.pack(trainer, fixed)

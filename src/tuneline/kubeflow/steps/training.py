@@ -9,9 +9,10 @@ from tuneline.errors import TaskFailed
 from tuneline.jobs.data import Data
 from tuneline.jobs.job import JobHandle
 from tuneline.jobs.submit import submit
-from tuneline.jobs.trainers import check_places, is_function, split_command
+from tuneline.jobs.trainers import is_function, split_command
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import encode
+from tuneline.params.placeholders import check_placeholders
 from tuneline.records import State
 
 
@@ -28,7 +29,7 @@ def train(
 ) -> tuple[str]:
     values = overlay(json_object(params, "params"), json_object(overrides, "overrides"))
     if not is_function(trainer):
-        check_places(split_command(trainer), values)
+        check_placeholders(split_command(trainer), values)
     size = {name: int(count) for name, count in {"hosts": hosts, "min_hosts": min_hosts}.items() if count}
     job = _run(trainer, values | data_argument(dataset), step.submission("train") | size)
     folder = Path(model.path)

@@ -42,6 +42,7 @@ class Search:
         self._algorithm = open_algorithm(run.spec, seed)
         self._own_trials = OwnTrials(run) if isinstance(run.work, PodTemplate) else None
         self._only_prints = self._own_trials is not None
+        self._distance = 0  # That of the lines which gave finished trials their objective.
         self._ignores_checkpoints = False
         self._count = self._failures = self._usable = 0
         self._ending: Outcome | None = None
@@ -90,6 +91,7 @@ class Search:
         if status.eligible:
             series = attempt.metrics[self._spec.objective.name]
             self._only_prints |= series.rank < Rank.REPORTED and not series.returned
+            self._distance = max(self._distance, series.distance)
             status.warnings = list(dict.fromkeys([*status.warnings, *self._hindrances(status, attempt)]))
         self._usable += status.eligible
         self._failures += status.state is State.FAILED
@@ -111,8 +113,10 @@ class Search:
         return _OUT_OF_STEPS if spec.max_total_steps and self._count != spec.size else _EXHAUSTED
 
     def _gate(self, until: float | None) -> Gate | None:
+        if until is None:
+            return None
         counted = self._algorithm.counts_reports
-        return None if until is None else Gate(step=until, counted=counted, printed=self._only_prints)
+        return Gate(step=until, counted=counted, printed=self._only_prints, distance=self._distance)
 
     def _reading(self, status: TaskStatus, shown: Measurements) -> Reading:
         objective = self._spec.objective
