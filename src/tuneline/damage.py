@@ -12,6 +12,11 @@ def is_damage(error: SetupError) -> bool:
     return error.reason == "DamagedRecord"
 
 
+def what_is_damaged(error: SetupError) -> str:
+    """The error's first sentence, for a caller that knows a better fix."""
+    return f"{str(error).rpartition(', or is not')[0]}."
+
+
 @contextmanager
 def despite_damage(store: Store, tell: Callable[[str], object] = warn) -> Iterator[None]:
     """End the block at a record that is damaged, too new or not readable, and `tell` why."""

@@ -11,9 +11,10 @@ from tuneline.store import PatientStore
 
 
 def drive(folder: RunFolder) -> None:
-    run, summary = folder.run(), folder.summary()
-    if summary and summary.state.final:
-        return
+    run = folder.run()
+    with folder.past_damage("It is made again from the tasks' results."):
+        if (summary := folder.summary()) and summary.state.final:
+            return
     source: Source
     if run.kind == "experiment":  # A batch starts sooner without these imports.
         from tuneline.tuning.engines.search import Search

@@ -1,9 +1,15 @@
 """Where a run's records are in the store. `docs/store.md` describes the layout."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
-from tuneline.errors import NotFound
-from tuneline.records import Assignment, Attempt, Interim, Measurements, Run, RunStatus
+from tuneline.damage import is_damage, what_is_damaged
+from tuneline.errors import NotFound, SetupError
+from tuneline.files import warn
+from tuneline.outcomes import CANCELLED, Reason, State
+from tuneline.records import Assignment, Attempt, Interim, Marker, Measurements, Reopening, Run, RunStatus
+from tuneline.records.summaries import SummaryReader, SummaryWriter
 from tuneline.store import Store, safe_name
 
 R = TypeVar("R", bound=Run)
@@ -18,21 +24,25 @@ class RunFolder:
         self.prefix = f"runs/{run_id}"
         self.run_key = f"{self.prefix}/run.json"
         self.summary_key = f"{self.prefix}/summary.json"
+        self.pages_prefix = f"{self.prefix}/pages"
         self.cancel_key = f"{self.prefix}/cancel.json"
         self.lease_key = f"{self.prefix}/lease.json"
         self.inputs_key = f"{self.prefix}/inputs.json"
         self.arguments_key = f"{self.prefix}/inputs.pkl"
         self.function_key = f"{self.prefix}/function.pkl"
+        self.tasks_prefix = f"{self.prefix}/tasks"
         self.units_prefix = f"{self.prefix}/units"
         self.reopenings_prefix = f"{self.prefix}/reopenings"
         self.retired_prefix = f"{self.prefix}/retired"
         self.cache_prefix = f"{self.prefix}/cache"
+        self.damage: list[str] = []
+        """A sentence for each damaged record that was passed over."""
 
     def assignment_key(self, unit: str, number: int) -> str:
         return f"{self.units_prefix}/{unit}/{number:06}.json"
 
     def task_prefix(self, task: str) -> str:
-        return f"{self.prefix}/tasks/{safe_name(task, 'task name')}"
+        return f"{self.tasks_prefix}/{safe_name(task, 'task name')}"
 
     def checkpoint_prefix(self, task: str) -> str:
         return f"{self.task_prefix(task)}/checkpoint"
@@ -60,21 +70,69 @@ class RunFolder:
 
     def delete(self) -> None:
         # The run's record goes last, so that a delete that is cut short can be repeated.
-        for part in ("units", "tasks"):
-            self.store.delete_tree(f"{self.prefix}/{part}")
+        for prefix in (self.units_prefix, self.tasks_prefix):
+            self.store.delete_tree(prefix)
+        for key in (
+            self.summary_key,
+            self.cancel_key,
+            self.function_key,
+            self.arguments_key,
+            self.inputs_key,
+        ):
+            self.store.delete(key)
         self.store.delete_tree(self.prefix)
 
     def summary(self) -> RunStatus | None:
-        return RunStatus.read(self.store, self.summary_key)
+        return self.summary_reader().read()
+
+    def summary_reader(self) -> SummaryReader:
+        return SummaryReader(self.store, self.summary_key, self.pages_prefix)
+
+    def summary_writer(self) -> SummaryWriter:
+        return SummaryWriter(self.store, self.summary_key, self.pages_prefix)
+
+    @contextmanager
+    def past_damage(self, instead: str) -> Iterator[None]:
+        """End the block at a damaged record, and warn of it once, saying what happens `instead`."""
+        try:
+            yield
+        except SetupError as error:
+            if not is_damage(error):
+                raise
+            if (message := f"{what_is_damaged(error)} {instead}") not in self.damage:
+                self.damage.append(message)
+                warn(message)
+
+    def cancellation(self) -> Marker | None:
+        with self.past_damage("The run counts as cancelled."):
+            return Marker.read(self.store, self.cancel_key)
+        return Marker(time=0, reason=CANCELLED.reason)
+
+    def lease(self) -> Marker | None:
+        with self.past_damage("The run has no lease until it is renewed."):
+            return Marker.read(self.store, self.lease_key)
+        return None
+
+    def reopenings(self) -> list[Reopening]:
+        found = []
+        for key in self.store.list(self.reopenings_prefix):
+            with self.past_damage("Call retry_failed again if a task is left failed."):
+                found.append(Reopening.read(self.store, key))
+        return list(filter(None, found))
 
     def assignment(self, unit: str, number: int) -> Assignment | None:
         return Assignment.read(self.store, self.assignment_key(unit, number))
 
     def attempt(self, task: str, attempt: int) -> Attempt | None:
-        return Attempt.read(self.store, self.result_key(task, attempt))
+        with self.past_damage("That attempt counts as lost."):
+            return Attempt.read(self.store, self.result_key(task, attempt))
+        message = f"The result of attempt {attempt} is damaged."
+        return Attempt(state=State.FAILED, reason=Reason.LOST, message=message, started=0, finished=0)
 
     def interim(self, task: str, attempt: int) -> Interim | None:
-        return Interim.read(self.store, self.interim_key(task, attempt))
+        with self.past_damage("It is passed over."):
+            return Interim.read(self.store, self.interim_key(task, attempt))
+        return None
 
     def measurements(self, task: str, attempts: int) -> Measurements:
         """The latest that a task has shown, whether it is running, paused or finished."""

@@ -82,10 +82,17 @@ class Reason(StrEnum):
     WAITING_FOR_GPU = "WaitingForGpu"
     JOB_SET_FAILED = "JobSetFailed"
 
+    # Why a running task gets nowhere.
+    STOPPED = "Stopped"
+    SILENT = "Silent"
+
     # The driver.
     DRIVER_FAILED = "DriverFailed"
     DRIVER_RESTARTING = "DriverRestarting"
     DRIVER_STOPPED = "DriverStopped"
+
+    # The store.
+    UNREADABLE = "Unreadable"
 
     # Katib.
     COLLECTOR_FAILED = "CollectorFailed"

@@ -3,14 +3,16 @@
 import time
 from typing import Unpack
 
+from tuneline.damage import despite_damage
 from tuneline.errors import InputError
+from tuneline.files import warn
 from tuneline.jobs.batches import BatchHandle
 from tuneline.jobs.job import JobHandle
 from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
 from tuneline.options import RunOptions, SettingsOptions, listing, parse
-from tuneline.outcomes import LAPSED
-from tuneline.records import Marker, Run, RunStatus
+from tuneline.outcomes import LAPSED, Reason
+from tuneline.records import Run, RunStatus
 from tuneline.settings import load_settings
 from tuneline.store import Store
 from tuneline.tuning.engines.choice import open_tracker
@@ -48,9 +50,16 @@ def list_runs(**settings: Unpack[SettingsOptions]) -> list[RunStatus]:
 
 
 def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
-    status = folder.summary() or run.first_status()
+    status = run.first_status()
+
+    def unknown(cause: str) -> None:
+        status.reason, status.message = Reason.UNREADABLE, cause
+        warn(f"The state of {run.id} is not known. See why with: tuneline status {run.id}")
+
+    with despite_damage(folder.store, unknown):
+        status = folder.summary() or status
     # When a lease on Katib lapses, no one is left to write that down.
-    lease = None if status.state.final else Marker.read(folder.store, folder.lease_key)
+    lease = None if status.state.final else folder.lease()
     if lease and lease.time < time.time():
         cut_short(run, status.tasks, LAPSED)
         return sum_up(run, status.tasks, LAPSED).model_copy(update={"url": status.url})

@@ -35,7 +35,7 @@ def list_command(as_json: bool, **settings: Any) -> None:
         [
             run.id,
             run.kind,
-            run.state,
+            "UNKNOWN" if run.reason == "Unreadable" else run.state,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
             describe_counts(run),
         ]

@@ -55,6 +55,11 @@ def task_value(folder: RunFolder, task: TaskStatus) -> Any:
         return pickle.loads(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/value.pkl"))
     except NotFound:
         return None
+    except (EOFError, pickle.UnpicklingError):
+        raise TaskFailed(
+            f"Task {task.name} of {folder.id} succeeded, but its value.pkl is damaged. Run it again.",
+            reason="DamagedRecord",
+        ) from None
     except (ImportError, AttributeError) as error:
         raise TaskFailed(
             f"Task {task.name} of {folder.id} succeeded, but its value cannot be read here: {error}. "

@@ -49,9 +49,7 @@ def sum_up(run: Run, tasks: list[TaskStatus], ending: Outcome | None = None) -> 
 
 
 def _under_way(tasks: Sequence[TaskStatus]) -> Outcome:
-    stalled = next(
-        (task for task in tasks if task.state is State.PENDING and task.reason and not task.paused), None
-    )
+    stalled = next((task for task in tasks if task.reason and not task.state.final and not task.paused), None)
     running = any(task.state is State.RUNNING for task in tasks)
     begun = not stalled and any(task.state.final or task.paused for task in tasks)
     state = State.RUNNING if running or begun else State.PENDING

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any, Literal
 
+from tuneline.outcomes import State
 from tuneline.records.assignments import Gate
 from tuneline.records.base import Model, Record, Standing
 
@@ -76,9 +77,11 @@ class Measurements(Record):
     warnings: list[str] = []
 
 
-class Interim(Measurements):
-    """How a running attempt stands. It is written again and again."""
+class Interim(Standing, Measurements):
+    """How a running attempt stands. It is written again and again, as a heartbeat if nothing is new."""
 
+    state: State = State.RUNNING
+    time: float | None = None
     asking: Step | None = None  # The step at which it waits for an `Answer`.
 
 

@@ -12,6 +12,11 @@ from tuneline.store import Store
 FORMAT = 2
 
 
+def damaged(uri: str) -> SetupError:
+    message = f"{uri} is damaged, or is not tuneline's. Restore it, or remove its folder."
+    return SetupError(message, reason="DamagedRecord")
+
+
 class Model(BaseModel):
     # Schemas are built on first use: most commands touch two or three of them.
     model_config = ConfigDict(defer_build=True, ser_json_inf_nan="constants")
@@ -52,10 +57,7 @@ class Record(Model):
             if fields["format"] <= FORMAT:
                 return cls.model_validate(cls._from_format_1(fields) if fields["format"] == 1 else fields)
         except (ValueError, KeyError, TypeError, AttributeError, ValidationError):
-            raise SetupError(
-                f"{uri} is damaged, or is not tuneline's. Restore it, or remove its folder.",
-                reason="DamagedRecord",
-            ) from None
+            raise damaged(uri) from None
         raise SetupError(
             f"{uri} has format {fields['format']}, written by a newer tuneline; this one reads "
             f"up to format {FORMAT}. Upgrade tuneline.",

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from tuneline.layout import RunFolder
 from tuneline.metrics import Metrics
-from tuneline.outcomes import EARLY_STOPPED, PAUSED, Decision, Outcome, Reason
+from tuneline.outcomes import EARLY_STOPPED, PAUSED, RUNNING, Decision, Outcome, Reason
 from tuneline.printed import LogScanner, Printed
 from tuneline.records import Answer, Attempt, Interim, Measurements, Rank, Run, Series, Task
 from tuneline.runtime.channel import Reply, Report
 from tuneline.runtime.logs import LogWriter
+from tuneline.runtime.vitals import HEARTBEAT_SECONDS
 from tuneline.text import redact
 
 ANSWER_PATIENCE = 60.0  # With no driver to answer it, a trial gives its accelerator back.
@@ -40,7 +41,7 @@ class Recorder:
         self._folder, self._store, self._saved, self._ring = folder, folder.store, saved, ring
         self._objective = run.objective.name if run.objective else None
         self._interim_key = folder.interim_key(task.name, task.attempt)
-        self._published = False
+        self._published, self._health = False, RUNNING
         self._numbered: bool | None  # Whether its reports name their steps; None before the first.
         self._earlier, self._was_paused = self._carried_over()
         self._start_from(Measurements(metrics=self._earlier, gate=task.gate))
@@ -76,13 +77,21 @@ class Recorder:
         if self.asking is not None:
             self._listen(self.asking)
         if time.monotonic() >= self._due:
+            self._changed |= time.monotonic() >= self._due + HEARTBEAT_SECONDS
             self.publish()
+
+    def show(self, health: Outcome) -> None:
+        """Say what is amiss with the running attempt, or that nothing is any more."""
+        self._changed |= health != self._health
+        self._health = health
 
     def publish(self) -> None:
         """Store how the attempt stands, if that has changed."""
         if self._changed and self.speaks:
             began = time.monotonic()
-            Interim(**self._measurements(), asking=self.asking).write(self._store, self._interim_key)
+            interim = Interim(**self._measurements(), asking=self.asking, time=time.time())
+            interim.outcome = self._health
+            interim.write(self._store, self._interim_key)
             self._due = began + max(self._store.pace, 20 * (time.monotonic() - began))
             self._changed, self._published = False, True
 

@@ -12,6 +12,7 @@ from tuneline.outcomes import Outcome, Reason, State
 from tuneline.runtime.channel import Receiver
 from tuneline.runtime.children import Child
 from tuneline.runtime.recorder import Recorder
+from tuneline.runtime.vitals import Vitals
 
 _TICK = 0.1
 _READ_BYTES = 1 << 16
@@ -42,6 +43,7 @@ class Supervisor:
     ) -> None:
         self._child, self._output, self._channel = child, output, channel
         self._recorders, self._recorder, self._take = recorders, recorders[0], take
+        self._vitals = Vitals(self._recorder.task.name)
         self._waiting = 0  # How many reports wait for their reply.
         self._told_at: float | None = None  # When `report()` was told to end the trial.
 
@@ -66,6 +68,7 @@ class Supervisor:
                 sources, pause = [self._channel.fileno()], 0.001  # It closed its output, so its exit is near.
             if self._recorder.asking not in (None, asked):
                 pause = 0.002
+            self._recorder.show(self._vitals.look(child.pid))
             self._recorder.tick()
             self._reply(stopping=stop is not None)
         if stop and not (self._told_at and stop.outcome.interrupted and code >= 0):
@@ -89,6 +92,9 @@ class Supervisor:
         for report in self._channel.read():
             self._recorders[report.position].add_report(report)
             self._waiting += report.waits
+            self._vitals.note_life()
+        if data:
+            self._vitals.note_life()
         self._take(data)
         return bool(data)
 

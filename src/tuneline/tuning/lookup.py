@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tuneline.damage import despite_damage
 from tuneline.errors import InputError, NotFound, did_you_mean
 from tuneline.layout import RunFolder
 from tuneline.options import SettingsOptions, only
@@ -12,11 +13,16 @@ from tuneline.tuning.search_run import SearchRun
 
 
 def stored_runs(store: Store) -> list[Run]:
-    """The store's runs, newest first."""
+    """The store's runs, newest first. One that cannot be read is left out, with a warning."""
+
+    def read(key: str) -> Run | None:
+        with despite_damage(store):
+            return Run.read(store, key)
+        return None
+
     keys = [RunFolder(store, name).run_key for name in store.children("runs") if is_safe_name(name)]
     with ThreadPoolExecutor(16) as pool:
-        runs = pool.map(lambda key: Run.read(store, key), keys)
-        return sorted(filter(None, runs), key=lambda run: -run.created)
+        return sorted(filter(None, pool.map(read, keys)), key=lambda run: -run.created)
 
 
 def find_run(name: str, options: SettingsOptions) -> tuple[Run, RunFolder]:

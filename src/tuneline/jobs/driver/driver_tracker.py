@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.damage import is_damage, what_is_damaged
+from tuneline.errors import SetupError, StoreError
 from tuneline.jobs.backends import open_backend
 from tuneline.jobs.base import Backend
 from tuneline.jobs.driver.loop import Driver
@@ -26,7 +27,7 @@ class DriverTracker:
         self._open_source = open_source or (lambda: Listed(run, folder))
         self._run, self._folder, self._store = run, folder, folder.store
         self._logs: dict[str, LogReader] = {}
-        self._cached: tuple[bytes | None, RunStatus] | None = None
+        self._reader = folder.summary_reader()
 
     @cached_property
     def _backend(self) -> Backend:
@@ -57,7 +58,13 @@ class DriverTracker:
         self._restart(keep_lease=False)
 
     def status(self) -> RunStatus:
-        status = self._summary()
+        try:
+            status = self._stored()
+        except SetupError as error:
+            if not is_damage(error):
+                raise
+            fix = f"Make it again from the tasks' results with: tuneline wait {self._run.id}"
+            raise SetupError(f"{what_is_damaged(error)} {fix}", reason=error.reason) from None
         if status.state.final:
             return status
         with suppress(
@@ -98,25 +105,28 @@ class DriverTracker:
             self._request_end(CANCELLED.reason, CANCELLED.message)
 
     def clean(self) -> None:
-        if self._summary().state.final:
-            with suppress(SetupError):  # Nothing runs, so a cluster that is gone must not block deleting.
-                self._backend.clean()
-        else:
+        final = False
+        with self._folder.past_damage("It goes with its run."):
+            final = self._stored().state.final
+        # Once nothing runs, a cluster that is gone must not block deleting.
+        with suppress(*[SetupError] if final else []):
             self._backend.clean()
 
     def _summary(self) -> RunStatus:
-        try:
-            data = self._store.get(self._folder.summary_key)
-        except NotFound:
-            data = None
-            self._folder.run()  # Raises if the run has been deleted.
-        if self._cached is None or self._cached[0] != data:
-            if data is None:
-                inputs = Inputs.read(self._store, self._folder.inputs_key)
-                self._cached = None, sum_up(self._run, planned_tasks(inputs))
-            else:
-                self._cached = data, RunStatus.from_bytes(data, self._store.uri(self._folder.summary_key))
-        return self._cached[1]
+        with self._folder.past_damage("It is made again from the tasks' results."):
+            return self._stored()
+        return self._planned
+
+    def _stored(self) -> RunStatus:
+        if status := self._reader.read():
+            return status
+        if not self._store.exists(self._folder.run_key):
+            self._folder.run()  # It has been deleted, and this says so.
+        return self._planned
+
+    @cached_property
+    def _planned(self) -> RunStatus:
+        return sum_up(self._run, planned_tasks(Inputs.read(self._store, self._folder.inputs_key)))
 
     def _probe(self) -> Outcome | None:
         try:
@@ -148,7 +158,8 @@ class DriverTracker:
         return driver or RUNNING
 
     def _request_end(self, reason: Reason | None, message: str) -> None:
-        Marker(time=time.time(), reason=reason, message=message).create(self._store, self._folder.cancel_key)
+        request = Marker(time=time.time(), reason=reason, message=message)
+        request.create(self._store, self._folder.cancel_key, durable=True)
 
     def _restart(self, *, keep_lease: bool) -> None:
         self._backend.clean()  # The last driver may not have left yet.

@@ -14,7 +14,6 @@ from tuneline.records import (
     Interim,
     Marker,
     Measurements,
-    Reopening,
     Run,
     RunStatus,
     Task,
@@ -22,6 +21,7 @@ from tuneline.records import (
 )
 
 _MAX_LOST = 10  # A task that takes its machine down every time must not be retried for ever.
+_MOST_DAMAGE = 10  # Warnings of damaged records.
 
 
 class Ledger:
@@ -35,15 +35,16 @@ class Ledger:
         self._forgiven: dict[str, int] = {}
         self._answered: dict[int, tuple[int, float]] = {}  # The attempt and the step of a task's last answer.
         self._paused: dict[int, Attempt] = {}
+        self._taken: set[str] = set()  # The names of the trials that an earlier driver started.
 
     def restore(self) -> tuple[dict[str, list[Task]], int]:
         """Replay the store. Returns the tasks with no result yet, by unit, and the next unit's number."""
         store = self._store
-        for key in store.list(self._folder.reopenings_prefix):
-            self._forgiven |= (Reopening.read(store, key) or Reopening(attempts={})).attempts
+        for reopening in self._folder.reopenings():
+            self._forgiven |= reopening.attempts
         keys = [key for key in store.list(self._folder.units_prefix) if key.endswith(".json")]
         with ThreadPoolExecutor(16) as pool:
-            assignments = zip(keys, pool.map(lambda key: Assignment.read(store, key), keys), strict=True)
+            assignments = zip(keys, pool.map(self._assignment, keys), strict=True)
             given = [(task, key.split("/")[-2]) for key, each in assignments if each for task in each.tasks]
             given.sort(key=lambda pair: (pair[0].index, pair[0].attempt))
             results = list(pool.map(lambda pair: self._folder.attempt(pair[0].name, pair[0].attempt), given))
@@ -52,6 +53,8 @@ class Ledger:
         for (task, unit), attempt in zip(given, results, strict=True):
             if self._again and self._again[-1].index == task.index:
                 self._again.pop()  # That retry has been assigned already.
+            for index in range(len(self.tasks), task.index):
+                self._stand_in(index, like=task)
             self.source.adopt(task)
             self.begin(task)
             if attempt:
@@ -64,13 +67,18 @@ class Ledger:
         retired = set(store.list(self._folder.retired_prefix))
         for index in [index for index in self._paused if self._retired_key(index) in retired]:
             self._stop_for_good(index)
-        return unfinished, max((int(unit[1:]) for _, unit in given), default=-1) + 1
+        if self._run.kind == "experiment":
+            self._taken = set(store.children(self._folder.tasks_prefix))
+        return unfinished, max((int(key.split("/")[-2][1:]) for key in keys), default=-1) + 1
 
     def next_task(self) -> Task | None:
         if self._again:
             return self._again.popleft()
-        if (task := self.source.ask()) and task.index in self.tasks:
-            task.attempt = self.tasks[task.index].attempts + 1
+        if (task := self.source.ask()) and (known := self.tasks.get(task.index)):
+            task.name, task.attempt = known.name, known.attempts + 1
+        elif task:
+            while task.name in self._taken:  # By a trial whose values are lost. Its result is not this one's.
+                task.name += "b"
         return task
 
     def begin(self, task: Task) -> None:
@@ -95,7 +103,7 @@ class Ledger:
         status = self._measured(task, attempt)
         self._steps[task.index] = status.steps
         status.outcome, status.exit_code, status.events = attempt.outcome, attempt.exit_code, attempt.events
-        status.started = attempt.started if task.attempt == 1 else status.started
+        status.started = (attempt.started or None) if task.attempt == 1 else status.started
         status.seconds += (attempt.finished - attempt.started) * attempt.share
         if attempt.state is State.FAILED and self._deserves_retry(task, attempt):
             status.state = State.PENDING
@@ -119,7 +127,7 @@ class Ledger:
             self._retire(index)
 
     def summary(self) -> RunStatus:
-        return sum_up(self._run, self._in_order())
+        return self._sum_up(self._in_order(), None)
 
     def close(self, halt: Outcome | None) -> RunStatus:
         """The final summary, once nothing runs."""
@@ -128,7 +136,24 @@ class Ledger:
         for index in list(self._paused) if ending != LAPSED else ():  # A lapsed run may be taken up again.
             self._retire(index)
         cut_short(self._run, tasks, ending)
-        return sum_up(self._run, tasks, ending)
+        return self._sum_up(tasks, ending)
+
+    def _sum_up(self, tasks: list[TaskStatus], ending: Outcome | None) -> RunStatus:
+        status = sum_up(self._run, tasks, ending)
+        status.warnings += self._folder.damage[:_MOST_DAMAGE]
+        return status
+
+    def _assignment(self, key: str) -> Assignment | None:
+        with self._folder.past_damage("What it gave out is given out again, or counts as failed."):
+            return Assignment.read(self._store, key)
+        return None
+
+    def _stand_in(self, index: int, like: Task) -> None:
+        """Count as failed a trial whose assignment is lost, since a search numbers them without gaps."""
+        self.source.adopt(like.model_copy(update={"index": index}))
+        status = self.tasks[index] = TaskStatus(index=index, name=f"lost-{index}")
+        status.outcome = Outcome(State.FAILED, Reason.UNREADABLE, "The record of its parameters is lost.")
+        self.source.tell(status, Attempt(state=State.FAILED, started=0, finished=0))
 
     def _in_order(self) -> list[TaskStatus]:
         return [self.tasks[index] for index in sorted(self.tasks)]

@@ -14,8 +14,9 @@ from tuneline.jobs.driver.ledger import Ledger
 from tuneline.jobs.driver.source import Source
 from tuneline.layout import RunFolder
 from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason, State
-from tuneline.records import Assignment, Events, Interim, Marker, Run, Task
+from tuneline.records import Assignment, Events, Interim, Run, Task
 from tuneline.runtime.recorder import record_loss
+from tuneline.runtime.vitals import SILENCE_SECONDS, silent
 
 _IDLE_SECONDS = 3.0  # Long enough to bridge a canary or a rung, short enough not to sit on an accelerator.
 _LOST = Outcome(State.FAILED, Reason.LOST, "Its runner went away without leaving a result.")
@@ -33,6 +34,8 @@ class _Unit:
     idle_since: float = 0.0
     listen_at: float = 0.0
     heard: dict[int, bytes] = field(default_factory=dict)  # The last interim record of each task.
+    heard_at: float = field(default_factory=time.monotonic)
+    health: Outcome = RUNNING  # As its runner last told it, unless that has fallen silent.
 
 
 class Driver:
@@ -42,6 +45,7 @@ class Driver:
         self._ledger = Ledger(run, folder, source)
         unfinished, self._next_unit = self._ledger.restore()
         self._units = {name: _Unit(tasks, full=True) for name, tasks in unfinished.items()}
+        self._summary = folder.summary_writer()
         self._halt: Outcome | None = None
         self._tick = 0.1 if folder.store.folder else 0.5
         self._next_check = self._next_summary = 0.0
@@ -72,7 +76,7 @@ class Driver:
         self._folder.store.delete_tree(self._folder.cache_prefix)
         status = self._ledger.close(self._halt)
         status.finished = time.time()
-        status.write(self._folder.store, self._folder.summary_key, durable=True)
+        self._summary.write(status)
 
     def _collect(self, states: dict[str, Outcome]) -> None:
         for name in states.keys() - self._units.keys():
@@ -87,9 +91,11 @@ class Driver:
             if unit.tasks and (ended or not unit.full or polled):
                 self._take_results(unit, state if ended else None)
             if unit.tasks:
-                self._show(unit, state)
                 if state.state is State.RUNNING:
                     self._listen(unit)
+                else:
+                    unit.heard_at = time.monotonic()
+                self._show(unit, unit.health if state == RUNNING else state)
             unit.full |= ended
             if name not in states:
                 del self._units[name]
@@ -125,8 +131,16 @@ class Driver:
                 except NotFound:
                     continue
                 if data != unit.heard.get(task.index):
-                    unit.heard[task.index], self._changed = data, True
-                    self._ledger.hear(task, Interim.from_bytes(data, store.uri(key)))
+                    unit.heard[task.index], unit.heard_at, self._changed = data, time.monotonic(), True
+                    with self._folder.past_damage("It is passed over."):
+                        interim = Interim.from_bytes(data, store.uri(key))
+                        unit.health = interim.outcome
+                        self._ledger.hear(task, interim)
+        # The pod of an Experiment's own trial has no runner, and so no heartbeat.
+        beats = self._run.has_trainer or self._run.settings.backend == "local"
+        quiet = time.monotonic() - unit.heard_at
+        if beats and quiet > SILENCE_SECONDS and not unit.health.reason:
+            unit.health = silent(unit.tasks[0].name, time.time() - quiet, "no word from its runner")
 
     def _show(self, unit: _Unit, state: Outcome) -> None:
         if state.state is State.RUNNING and unit.running_since is None:
@@ -148,11 +162,10 @@ class Driver:
         if time.monotonic() < self._next_check:
             return None
         self._next_check = time.monotonic() + self._tick
-        store = self._folder.store
-        if request := Marker.read(store, self._folder.cancel_key):
+        if request := self._folder.cancellation():
             cancelled = request.reason is CANCELLED.reason
             return CANCELLED if cancelled else Outcome(State.FAILED, request.reason, request.message)
-        if (lease := Marker.read(store, self._folder.lease_key)) and lease.time < time.time():
+        if (lease := self._folder.lease()) and lease.time < time.time():
             return LAPSED
         return None
 
@@ -186,11 +199,14 @@ class Driver:
         alone = self._run.count == 1 or self._run.options.hosts > 1
         unit.full = alone or unit.assigned + 1 == backend.tasks_per_unit
         assignment = Assignment(tasks=tasks, last=unit.full)
-        if not assignment.create(self._folder.store, self._folder.assignment_key(name, unit.assigned)):
+        key = self._folder.assignment_key(name, unit.assigned)
+        # A trial's result means nothing without its values. A batch has those among its inputs.
+        if not assignment.create(self._folder.store, key, durable=self._run.kind == "experiment"):
             raise SystemExit(f"Another driver has taken over {self._run.id}.")
         unit.tasks, unit.running_since, self._changed = list(tasks), None, True
         unit.assigned += 1
         unit.heard, unit.listen_at = {}, time.monotonic() + self._folder.store.pace
+        unit.heard_at, unit.health = time.monotonic(), RUNNING
         for task in tasks:
             self._ledger.begin(task)
         if unit.assigned == 1:
@@ -223,7 +239,7 @@ class Driver:
 
     def _publish(self) -> None:
         began = time.monotonic()
-        self._ledger.summary().write(self._folder.store, self._folder.summary_key)
-        # A summary grows with the run, so keep writing it to a small share of the time.
+        self._summary.write(self._ledger.summary())
+        # Summing up grows with the run, so keep it to a small share of the time.
         self._next_summary = began + max(self._tick, 20 * (time.monotonic() - began))
         self._changed = False

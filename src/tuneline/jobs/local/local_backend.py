@@ -26,6 +26,7 @@ from tuneline.jobs.local.processes import MARK, is_alive, kill_marked, marked
 from tuneline.layout import RunFolder
 from tuneline.outcomes import RUNNING, Outcome, Reason
 from tuneline.records import Assignment, Run, State
+from tuneline.runtime.vitals import is_stopped, stopped
 from tuneline.text import redact
 
 _STOP_SECONDS = 30.0  # As long as a pod gets.
@@ -107,6 +108,9 @@ class LocalBackend:
         if not self._lock.exists():
             return None
         if (lock := try_lock(self._lock, fcntl.LOCK_SH)) is None:
+            with suppress(OSError, ValueError, psutil.Error):
+                if is_stopped(driver := psutil.Process(int((self._scratch / "driver.pid").read_text()))):
+                    return stopped("Its driver", [driver.pid])
             return RUNNING
         os.close(lock)
         return None
@@ -135,6 +139,7 @@ class LocalBackend:
                 if host.process:
                     with suppress(psutil.Error):
                         host.process.terminate()
+                        host.process.resume()  # A stopped process would not hear it.
                 if host.child and host.child.stdin:
                     host.child.stdin.close()
 
@@ -152,6 +157,8 @@ class LocalBackend:
 
     def _known(self) -> dict[str, _Unit]:
         if self._units is None:  # Only a driver comes here.
+            self._make_scratch()
+            (self._scratch / "driver.pid").write_text(str(os.getpid()))
             self._units = self._adopt()
             atexit.register(self._tidy)
         return self._units
@@ -187,7 +194,9 @@ class LocalBackend:
                 self._spawn(name, index, host)
         hosts = unit.hosts.values()
         if any(host.process for host in hosts):
-            return next((h.ended for h in hosts if h.ended and h.ended.reason), RUNNING)
+            halted = [host.process.pid for host in hosts if host.process and is_stopped(host.process)]
+            health = stopped("A task's runner", halted) if halted else RUNNING
+            return next((h.ended for h in hosts if h.ended and h.ended.reason), health)
         if unit.kill_at:
             del self._known()[name]
             return None

@@ -181,8 +181,10 @@ class KatibTracker:
 
     def _stored_final(self) -> RunStatus | None:
         """Someone else's Experiment can be mended or restarted, so its end holds only once it is gone."""
-        summary = self._folder.summary()
-        return summary if summary and summary.state.final and not self._adopted else None
+        with self._folder.past_damage("It is made again from the trials' records."):
+            summary = self._folder.summary()
+            return summary if summary and summary.state.final and not self._adopted else None
+        return None
 
     def _step(self, view: View) -> RunStatus:
         """Store what is new, and end the run if it is over."""
@@ -247,7 +249,9 @@ class KatibTracker:
 
     def _gone(self, sent: bool) -> RunStatus:
         self._folder.run()  # Raises if the run was deleted with it.
-        last = self._folder.summary()
+        last = None
+        with self._folder.past_damage("It is made again from the trials' records."):
+            last = self._folder.summary()
         if last and last.state.final:
             return last
         if not sent:
