@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import cli_json
+from katib_bench import LIMIT, experiment
 
 import tuneline
 from tuneline import Choice, State
@@ -91,3 +92,9 @@ def test_halving_compares_validation_lines_and_not_the_batches_before_them():
     options = {"trial_steps": 4, "max_concurrent": 1, "initial": [{"x": 1}, {"x": 2}, {"x": 3}]}
     result = grid("python3 train.py {x}", [1, 2, 3], minimize="loss", **options)
     assert (result.params, result.objective.value) == ({"x": 3}, 6.7)
+
+
+def test_an_experiment_s_filter_that_cuts_a_number_short_is_doubted():
+    result = tuneline.KatibController().submit(experiment("cut", "echo loss=1,234.5", ["1"])).wait(LIMIT)
+    assert result.objective.value == 1
+    assert any('"loss=1,234.5"' in warning for warning in result.warnings)

@@ -291,6 +291,10 @@ def test_an_experiment_keeps_katib_s_rules(log, filters, values, doubted):
     assert [log in doubt for doubt in doubts] == [True] * doubted
 
 
+def test_a_pattern_replaces_katib_s_rules_too():
+    assert objective_of("loss=1 error is 2", katib=True, names=["loss"], pattern=r"is (\S+)") == ([2], [])
+
+
 PIECES = [*"a=:1.,e-/ \n\r\b{}()[]'%", "loss", "val ", "nan", "tensor(", "\x1b[A", "[tuneline] ", "1/1 - 0s "]
 
 

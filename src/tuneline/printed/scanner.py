@@ -15,7 +15,7 @@ class LogScanner:
     def __init__(self, collector: Collector, objective: str | None, others: Iterable[str] = ()) -> None:
         self._lines = WholeLines()
         self._rules: KatibRules | OwnRules
-        if collector.katib or collector.filters or collector.json_lines:
+        if not collector.pattern and (collector.katib or collector.filters or collector.json_lines):
             self._rules = KatibRules(collector)
         else:
             self._rules = OwnRules([objective, *others] if objective else others, collector.pattern)
