@@ -42,6 +42,11 @@ class Series(Model):
         """The step of its latest report."""
         return self.points[-1][0] if self.points else 0
 
+    @property
+    def only_returned(self) -> bool:
+        """Whether its one point is the function's result, and so no step."""
+        return self.returned and self.count == 1 and self.step == 1
+
     def value(self, strategy: Strategy = "latest") -> float | None:
         """The one number that stands for it. None if it ended on a non-number."""
         if self.returned or self.latest is None or strategy == "latest":

@@ -1,5 +1,6 @@
 """Making a submission of a search, whether it was said in Python or in a Katib Experiment."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,10 +49,10 @@ def of_experiment(
     source: Any, trainer: Trainer | None, options: SubmitOptions, *, dry: bool = False
 ) -> Submission:
     """With a trainer, that replaces the Experiment's own trial."""
-    from tuneline.tuning.experiment.load import as_experiment  # Jinja and YAML, which `tune` does without.
+    from tuneline.tuning.experiment.load import linted  # Jinja and YAML, which `tune` does without.
 
     request, engine = _open(options)
-    experiment = as_experiment(source, engine.name)
+    experiment, warnings = linted(source, engine.name)
     spec = with_limits(to_spec(experiment), options)
     fields = _search_fields(spec, engine) | scoring(spec.objective, options, experiment.strategies)
     if experiment.namespace and not request.settings.namespace:
@@ -78,6 +79,7 @@ def of_experiment(
         SearchRun,
         run_id,
         name=experiment.name,
+        warnings=warnings,
         work=work,
         experiment=experiment.renamed(run_id).manifest,
         max_concurrent=options.get("max_concurrent") or experiment.parallel_trials,
@@ -89,6 +91,8 @@ def of_experiment(
 def preview(source: Any, options: SubmitOptions) -> list[dict[str, Any]]:
     """The Experiment as it would run, and what else would be sent to a cluster."""
     submission = of_experiment(source, None, options, dry=True)
+    for warning in submission.run.warnings:
+        logging.getLogger("tuneline").warning("%s", warning)
     sent = submission.preview()
     return (
         sent

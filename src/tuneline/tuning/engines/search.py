@@ -126,8 +126,9 @@ class Search:
 
         series = shown.metrics.get(objective.name)
         self._ignores_checkpoints |= shown.checkpoint == "ignored"
+        curve = series.curve if series and not series.only_returned else []
         return Reading(
-            curve=[(step, loss(value)) for step, value in series.curve] if series and status.steps else [],
+            curve=[(step, loss(value)) for step, value in curve],
             loss=None if status.state is State.FAILED else loss(status.metrics.get(objective.name)),
             spent=status.steps,
             resumable=shown.checkpoint == "saved" and not self._ignores_checkpoints,
@@ -149,7 +150,7 @@ class Search:
         spec, series = self._spec, attempt.metrics[name := self._spec.objective.name]
         if not (spec.trial_steps or spec.max_total_steps):
             return
-        if not trial.steps or (series.returned and series.rank < Rank.REPORTED):
+        if series.only_returned or (series.returned and series.rank < Rank.REPORTED):
             yield (
                 f"The trainer only returns {name}, so its steps are not seen, and no trial can be paused or "
                 f"stopped. Call tuneline.report(step=..., {name}=...) as it trains."

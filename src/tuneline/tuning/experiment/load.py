@@ -14,7 +14,7 @@ from tuneline.tuning.experiment.values import plain
 from tuneline.tuning.experiment.yaml_reader import Document, Origin
 from tuneline.tuning.experiment.yaml_writer import dump
 
-__all__ = ["as_experiment", "lint_source", "render", "render_all", "render_trial_templates"]
+__all__ = ["as_experiment", "lint_source", "linted", "render", "render_all", "render_trial_templates"]
 
 
 def render(source: Source, /, values: Mapping[str, Any] | None = None, **more: object) -> Experiment:
@@ -48,10 +48,18 @@ def lint_source(source: Source, values: Mapping[str, Any] | None = None) -> list
 
 
 def as_experiment(source: Any, engine: str | None = None) -> Experiment:
+    """Like `linted`, logging the warnings."""
+    experiment, warnings = linted(source, engine)
+    for warning in warnings:
+        logging.getLogger("tuneline").warning("%s", warning)
+    return experiment
+
+
+def linted(source: Any, engine: str | None = None) -> tuple[Experiment, list[str]]:
     """Normalise and lint an Experiment, a dict, whatever `render` reads, or an SDK's `V1beta1Experiment`.
 
-    Logs the warnings and raises `InputError` with all the errors. With `engine="embedded"`, what would
-    trouble only Katib does not stand in the way.
+    Gives the warnings too, or raises `InputError` with all the errors. With `engine="embedded"`, what
+    would trouble only Katib does not stand in the way.
     """
     if isinstance(source, str | os.PathLike):
         source = render(source)
@@ -70,9 +78,7 @@ def as_experiment(source: Any, engine: str | None = None) -> Experiment:
     report = normalise(document)
     findings = check(report, engine)
     raise_errors(findings)
-    for warning in findings:
-        logging.getLogger("tuneline").warning("%s", warning)
-    return Experiment(report.manifest, report.origin)
+    return Experiment(report.manifest, report.origin), list(map(str, findings))
 
 
 def render_trial_templates(image: str | None = None) -> dict[str, str]:
