@@ -39,6 +39,10 @@ def _path(value: Any) -> str:
     return os.fsdecode(value)
 
 
+def _paths(value: Any) -> list[str]:
+    return [_path(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
 def _points(value: Any) -> list[dict[str, Any]]:
     points = (
         [value] if isinstance(value, Mapping) else list(value) if isinstance(value, Iterable) else [value]
@@ -59,6 +63,11 @@ Count = Annotated[int | None, Field(ge=1, lt=2**31, strict=True), Give("a whole 
 Size = Annotated[int | None, Field(ge=1, lt=2**31), Give("a whole number from 1")]
 Allowance = Annotated[int | None, Field(ge=0, lt=2**31), Give("a whole number from 0")]
 Path = Annotated[str | os.PathLike[str] | None, PlainValidator(_path), Give("a path")]
+Paths = Annotated[
+    str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None,
+    PlainValidator(_paths),
+    Give("a path or a pattern, or a list of them"),
+]
 Time = Annotated[
     Duration | None,
     PlainValidator(lambda value: seconds(value)),
@@ -120,6 +129,8 @@ class ProfileKeys(TypedDict, total=False):
     """The URL of Kubeflow's dashboard, for links."""
     rates: Annotated[Mapping[str, float] | None, Give('prices by the hour, such as {"gpu-l4": 0.7}')]
     """What each accelerator costs an hour."""
+    include: Paths
+    """Paths or patterns to add to the snapshot, though git ignores them. One after a `!` is left out."""
 
 
 class SettingsOptions(ProfileKeys, total=False):

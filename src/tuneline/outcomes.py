@@ -46,6 +46,7 @@ class Reason(StrEnum):
     CANNOT_START = "CannotStart"
     CODE_MISSING = "CodeMissing"
     COMMAND_NOT_FOUND = "CommandNotFound"
+    DATA_CHANGED = "DataChanged"
     IMAGE_WITHOUT_TUNELINE = "ImageWithoutTuneline"
     PYTHON_MISMATCH = "PythonMismatch"
     RUNNER_FAILED = "RunnerFailed"

@@ -1,11 +1,12 @@
 """Where work runs: an argument, then `TUNELINE_*`, then the profile in `tuneline.toml`, then the default."""
 
+import glob
 import json
 import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, Unpack
+from typing import Annotated, Any, TypeVar, Unpack, cast
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -14,7 +15,7 @@ from tuneline.arguments import type_checked
 from tuneline.credentials import masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
-from tuneline.options import Backend, EngineName, ProfileKeys, Provider
+from tuneline.options import Backend, EngineName, ProfileKeys, Provider, parse
 from tuneline.text import pasted_character, read_text
 
 CONFIG_FILE = "tuneline.toml"
@@ -64,6 +65,8 @@ class Settings(BaseModel):
     dashboard: str | None = None
     rates: dict[str, _Number] = {}
 
+    include: list[str] = Field(default=[], exclude=True)  # Paths on this machine, so it is not sent on.
+
     @property
     def default_engine(self) -> EngineName:
         return self.engine or ("katib" if self.backend == "kubernetes" else "embedded")
@@ -86,6 +89,8 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
     }
     if isinstance(explicit.get("store"), os.PathLike):
         explicit["store"] = os.fspath(explicit["store"])
+    if "include" in explicit:
+        explicit["include"] = parse(ProfileKeys, {"include": explicit["include"]})["include"]
     settings = checked(Settings, values | explicit, "setting")
     for name, value in settings:
         refuse_password(str(value), f"The setting {name}")
@@ -143,10 +148,20 @@ def _profile(config: Path | None, name: str | None) -> dict[str, Any]:
         raise InputError(f"No profile is named {name!r}. {known}.{fix}")
     values: dict[str, Any] = document | profiles.get(str(name or "default"), {})
     try:
+        if config and "include" in values:
+            entries = parse(ProfileKeys, {"include": values["include"]})["include"]
+            values["include"] = [_beside(config, entry) for entry in cast(list[str], entries)]
         checked(Settings, values, "setting")
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
     return values
+
+
+def _beside(config: Path, entry: str) -> str:
+    """A profile's path or pattern, which is relative to its file, as an absolute one."""
+    pattern = os.path.expanduser(entry.removeprefix("!"))
+    folder = str(config.parent) if (config.parent / pattern).exists() else glob.escape(str(config.parent))
+    return "!" * entry.startswith("!") + os.path.join(folder, pattern)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

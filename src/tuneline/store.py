@@ -112,6 +112,10 @@ class Store:
         """Every key below a prefix, sorted."""
         return [key for key in self._tree(prefix) if not key.endswith("/")]
 
+    def names(self, prefix: str) -> builtins.list[str]:
+        """The names below a prefix, relative to it. An empty folder's ends in `/`."""
+        return [name for key in self._tree(prefix) if (name := key.removeprefix(prefix).lstrip("/"))]
+
     def versions(self, key: str) -> builtins.list[tuple[str, int, str | None]]:
         """The name, size and ETag of the object at a key, or of each one below it."""
         with self._errors("list", key):
@@ -145,28 +149,27 @@ class Store:
     def download_tree(self, prefix: str, target: Path) -> None:
         """Copy what is below a prefix, empty folders too. A link arrives as what it leads to."""
         target.mkdir(parents=True, exist_ok=True)
-        for key in self._tree(prefix):
-            path = target / key.removeprefix(prefix).lstrip("/")
-            if key.endswith("/"):
-                self.make_folders(path)
+        for name in self.names(prefix):
+            if name.endswith("/"):
+                self.make_folders(target / name)
             else:
-                self.download(key, path)
+                self.download(f"{prefix}/{name}".lstrip("/"), target / name)
 
     def upload_tree(self, source: Path, prefix: str, skipped: Skipped = warn_once) -> None:
         """Store what `files_below` finds, and the empty folders."""
         for name in names_below(source, skipped):
             if name.endswith("/"):
-                self._keep_folder(f"{prefix}/{name[:-1]}")
+                self.keep_folder(f"{prefix}/{name[:-1]}")
             else:
                 self.put(f"{prefix}/{name}", source / name)
+
+    def keep_folder(self, key: str) -> None:
+        with self._errors("write", key):
+            self._objects.keep_folder(key)
 
     def _tree(self, prefix: str) -> builtins.list[str]:
         with self._errors("list", prefix):
             return sorted(self._objects.tree(prefix))
-
-    def _keep_folder(self, key: str) -> None:
-        with self._errors("write", key):
-            self._objects.keep_folder(key)
 
     @contextmanager
     def _errors(self, verb: str, key: str) -> Iterator[None]:
@@ -208,7 +211,7 @@ class PatientStore(Store):
     create = _patiently(Store.create)
     sync = _patiently(Store.sync)
     _tree = _patiently(Store._tree)
-    _keep_folder = _patiently(Store._keep_folder)
+    keep_folder = _patiently(Store.keep_folder)
     delete = _patiently(Store.delete)
     download = _patiently(Store.download)
     make_folders = _patiently(Store.make_folders)

@@ -62,3 +62,9 @@ def kill(run_id, *roles):
         if role_of(process) in roles:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def write_files(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)

@@ -34,6 +34,13 @@ settings_options = options(
     click.option("--context", help="The kubeconfig context."),
 )
 image_option = click.option("--image", help="The container image, on a cluster.")
+include_option = click.option(
+    "--include",
+    multiple=True,
+    metavar="PATH",
+    callback=lambda _context, _option, paths: paths or None,  # Without any, the profile's count.
+    help="Add this to the snapshot, though git ignores it.",
+)
 timeout_option = click.option("--timeout", metavar="T", help="Stop waiting after T; the work goes on.")
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tuneline.cli.common import options, print_json, print_table, timeout_option
+from tuneline.cli.common import include_option, options, print_json, print_table, timeout_option
 
 if TYPE_CHECKING:
     from tuneline.jobs.handles import Handle
@@ -17,6 +17,7 @@ launch_options = options(
         "--score", type=click.Choice(["best", "last", "mean"]), help="Which of the objective's values counts."
     ),
     click.option("--metric-pattern", metavar="REGEX", help="Find the objective in printed lines with this."),
+    include_option,
     click.option("--task-timeout", metavar="T", help="Fail an attempt that runs longer than T."),
     timeout_option,
     click.option("--detach", is_flag=True, help="Print the id and return; the work goes on."),

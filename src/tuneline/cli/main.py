@@ -10,6 +10,7 @@ import click
 from tuneline import __version__
 from tuneline.cli.common import fail
 from tuneline.errors import TunelineError
+from tuneline.own_files import mark_own
 
 # Command, and the module whose `<command>_command` it is.
 _COMMANDS = {
@@ -60,6 +61,7 @@ def main() -> NoReturn:
     try:
         code = root.main(arguments, prog_name="tuneline", standalone_mode=False)
         sys.stdout.flush()
+        mark_own(1)  # As in `> results.csv`.
     except TunelineError as error:
         fail(error.reason, str(error), error.exit_code, as_json)
     except click.ClickException as error:

@@ -8,6 +8,7 @@ import click
 
 from tuneline.cli.common import (
     image_option,
+    include_option,
     json_option,
     options,
     print_json,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from tuneline.kubeflow import PipelineStatus
+from tuneline.own_files import mark_own
 
 server_options = options(
     settings_options,
@@ -31,6 +33,7 @@ parameter_options = options(
     click.option(
         "--code-dir", metavar="FOLDER", help="The code that the steps run.  [default: this project]"
     ),
+    include_option,
     image_option,
 )
 
@@ -82,6 +85,7 @@ def compile_command(pipeline: str, output: str | None, **settings: Any) -> None:
         click.echo(text, nl=False)
     else:
         Path(str(output)).write_bytes(text.encode())
+        mark_own(Path(str(output)))
 
 
 @pipeline_command.command("upload")

@@ -5,9 +5,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tuneline.arguments import type_checked
 from tuneline.errors import InputError, NotFound
-from tuneline.records import DataRef, Record
+from tuneline.files import Skipped, broken_link, names_below, warn_once
+from tuneline.records import DataRef
 from tuneline.runtime.staging import fetch_data, locate
+from tuneline.runtime.stored_data import StoredData, content_hash
 from tuneline.settings import load_settings, refuse_password
 from tuneline.store import Store
 
@@ -20,9 +23,10 @@ else:
 class Data(_Path):
     """A local path, uploaded once for each content; or an `s3://`, `gs://` or `az://` URL, read in place.
 
-    Pass it anywhere among a task's arguments. The task gets a `str`, and must not change what it names.
+    Pass it anywhere among a task's arguments. The task gets a `str`, and no other task sees its changes.
     """
 
+    @type_checked
     def __init__(self, path_or_url: str | os.PathLike[str]) -> None:
         self.source = os.fspath(path_or_url).removeprefix("file://")
         self.path = None if "://" in self.source else Path(self.source).expanduser().absolute()
@@ -32,7 +36,9 @@ class Data(_Path):
                 raise InputError(
                     f"Data cannot read {self.source}. Give a path, or an s3://, gs:// or az:// URL."
                 )
-        elif not self.path.exists():
+        elif link := broken_link(self.path):
+            raise InputError(f"The data {self.source} is not there: {link} links to {os.readlink(link)}.")
+        elif not (self.source and self.path.exists()):
             raise InputError(f"The data {self.source} does not exist. Check the path.")
 
     def __repr__(self) -> str:
@@ -40,17 +46,12 @@ class Data(_Path):
 
     def fingerprint(self, store: Store | None = None) -> str:
         """A hash of the names and content; in a bucket, of the names, sizes and ETags."""
-        digest = hashlib.sha256()
-        if self.path is None:
-            ref = self.reference(store := store or Store.open(load_settings()))
-            bucket, prefix = locate(store, ref)
-            digest.update(
-                repr(bucket.versions(f"{prefix}/{ref.file}".lstrip("/") if ref.file else prefix)).encode()
-            )
-        for name, path in self._files().items():
-            with path.open("rb") as file:
-                digest.update(os.fsencode(name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:32]
+        if self.path:
+            return self._hash(warn_once)
+        ref = self.reference(store := store or Store.open(load_settings()))
+        bucket, prefix = locate(store, ref)
+        versions = bucket.versions(f"{prefix}/{ref.file}".lstrip("/") if ref.file else prefix)
+        return hashlib.sha256(repr(versions).encode()).hexdigest()[:32]
 
     def download(self, cache: str | os.PathLike[str], store: Store | None = None) -> Path:
         """A local path to the data. What is in a bucket is fetched into the folder `cache`."""
@@ -64,34 +65,35 @@ class Data(_Path):
         self._upload(store, ref := self._locate(store))
         return ref
 
-    def _locate(self, store: Store) -> DataRef:
+    def _locate(self, store: Store, skipped: Skipped = warn_once) -> DataRef:
         if self.path is None:
             return self._find(store)
         return DataRef(
-            source=f"data/{self.fingerprint()}", file=self.path.name if self.path.is_file() else None
+            source=f"data/{self._hash(skipped)}", file=self.path.name if self.path.is_file() else None
         )
 
-    def _upload(self, store: Store, ref: DataRef) -> None:
-        if self.path and not store.exists(f"{ref.source}.json"):
-            for name, path in self._files().items():
-                store.put(f"{ref.source}/{name}", path)
-            store.sync(ref.source)
-            Record().write(
-                store, f"{ref.source}.json", durable=True
-            )  # Last: it says that the upload is whole.
+    def _hash(self, skipped: Skipped) -> str:
+        try:
+            return content_hash(self._files(skipped))
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {error.filename}: {error.strerror}. Check its permissions."
+            ) from None
 
-    def _files(self) -> dict[str, Path]:
+    def _upload(self, store: Store, ref: DataRef) -> None:
+        if self.path and not (stored := StoredData(store, ref.source)).is_intact():
+            stored.upload(self._files())
+
+    def _files(self, skipped: Skipped = lambda _: None) -> dict[str, Path]:
+        """By name, with the empty folders, whose names end in `/`."""
         if self.path is None:
             return {}
         if self.path.is_file():
             return {self.path.name: self.path}
-        paths = (
-            Path(parent, name) for parent, _, names in os.walk(self.path, followlinks=True) for name in names
-        )
-        files = {path.relative_to(self.path).as_posix(): path for path in sorted(paths) if path.is_file()}
-        if not files:
-            raise InputError(f"The data folder {self.source} holds no file. Check the path.")
-        return files
+        names = names_below(self.path, skipped)
+        if all(name.endswith("/") for name in names):
+            raise InputError(f"The data folder {self.source} holds no file. Check the path, and its links.")
+        return {name: self.path / name for name in names}
 
     def _find(self, store: Store) -> DataRef:
         whole = DataRef(source=self.source.rstrip("/"))
@@ -111,11 +113,17 @@ class Uploads:
         self._store = store  # None in a dry run.
         self._known: dict[str, tuple[Data, DataRef]] = {}
         self.paths: set[Path] = set()
+        self.warnings: list[str] = []
 
     def add(self, data: Data) -> DataRef:
         key = str(data.path or data.source)
         if key not in self._known:
-            self._known[key] = data, data._locate(self._store) if self._store else DataRef(source=data.source)
+            ref = (
+                data._locate(self._store, self.warnings.append)
+                if self._store
+                else DataRef(source=data.source)
+            )
+            self._known[key] = data, ref
             self.paths.update(filter(None, [data.path]))
         return self._known[key][1]
 

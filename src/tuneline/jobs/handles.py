@@ -16,6 +16,8 @@ from tuneline.errors import InputError, NotFound, WaitTimeout
 from tuneline.jobs.notebook import status_html
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
+from tuneline.outcomes import State
+from tuneline.own_files import mark_own
 from tuneline.records import Run, RunStatus, TaskStatus
 
 OpenTracker = Callable[[Run, RunFolder], Tracker]
@@ -171,7 +173,11 @@ def _is(wanted: int | str, task: TaskStatus) -> bool:
 
 
 def output_prefix(folder: RunFolder, task: TaskStatus) -> str:
-    return f"{folder.attempt_prefix(task.name, max(task.attempts, 1))}/outputs"
+    """The last attempt's; but a task that was cut short before that began still has an earlier one's."""
+    last = max(task.attempts, 1)
+    prefixes = [f"{folder.attempt_prefix(task.name, number)}/outputs" for number in range(last, 0, -1)]
+    cut_short = last > 1 and task.state in (State.CANCELLED, State.FAILED)
+    return next(filter(folder.store.list, prefixes if cut_short else []), prefixes[0])
 
 
 def download_outputs(folder: RunFolder, task: TaskStatus, target: str | os.PathLike[str] | None) -> Path:
@@ -183,8 +189,9 @@ def download_outputs(folder: RunFolder, task: TaskStatus, target: str | os.PathL
     if kept and target is None:
         return kept
     path = Path(target or tempfile.mkdtemp(prefix=f"{folder.id}-")).absolute()
-    if kept:
-        shutil.copytree(kept, path, dirs_exist_ok=True)
-    else:
-        store.download_tree(prefix, path)
+    store.download_tree(prefix, path)
+    for name in store.names(prefix):
+        if kept:
+            shutil.copymode(kept / name, path / name)
+        mark_own(path / name)
     return path

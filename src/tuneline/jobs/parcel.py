@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Any
 from tuneline.errors import InputError
 from tuneline.jobs.data import Uploads
 from tuneline.jobs.pickling import MAX_PICKLE_BYTES, pickled, shown
+from tuneline.jobs.project_files import is_shared_folder, project_root
 from tuneline.jobs.request import Request
-from tuneline.jobs.snapshot import Snapshot, is_shared_folder, pack_snapshot, project_root
+from tuneline.jobs.snapshot import Snapshot, pack_snapshot
 from tuneline.jobs.trainers import Trainer, command_values, is_function, split_command
 from tuneline.layout import RunFolder
-from tuneline.records import Command, Function, Inputs, TaskInput
+from tuneline.records import Command, Function, Inputs, PodTemplate, TaskInput
 from tuneline.runtime.child.calls import is_installed
 
 MAX_TASKS = 100_000
@@ -60,7 +62,29 @@ class Parcel:
     def pack(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function | Command:
         """Call it after the inputs are added, so that the snapshot leaves out their data."""
         work = self._function_of(trainer, fixed) if is_function(trainer) else self._command_of(trainer, fixed)
-        return work.model_copy(update=self._place(trainer))
+        self.warnings += self._uploads.warnings
+        arguments = [work.params, getattr(work, "command", ""), *(each.args for each in self.inputs[:100])]
+        return work.model_copy(update=self._place(trainer, str(arguments)))
+
+    def pack_trial(self, template: str) -> PodTemplate:
+        """A hand-written trial that runs on this machine: in a snapshot, if one can be taken."""
+        options, here = self._request.options, Path.cwd().resolve()
+        root, code = Path(options.get("code_dir") or here).resolve(), options.get("code")
+        if code is not None:
+            return PodTemplate(code=code or None, cwd="." if code else str(root))
+        cause = "it is not one project's folder"
+        if not is_shared_folder(root):
+            try:
+                return PodTemplate(**self._take_snapshot(root, template))
+            except InputError as error:
+                if error.reason != "SnapshotTooLarge":
+                    raise
+                cause = "it is too large for a snapshot"
+        if {path.stem for path in root.iterdir()}.intersection(re.findall(r"[\w-]+", template)):
+            self.warnings.append(
+                f"Trials share {root} and see your edits to it, since {cause}. Narrow code_dir."
+            )
+        return PodTemplate(cwd=str(root))
 
     def send(self, folder: RunFolder) -> None:
         store = folder.store
@@ -94,10 +118,14 @@ class Parcel:
             preload=_libraries(getattr(function, "__globals__", {})),
         )
 
-    def _place(self, trainer: Trainer) -> dict[str, Any]:
+    def _place(self, trainer: Trainer, arguments: str) -> dict[str, Any]:
         """Snapshot the project, and say where in it the work runs."""
         here, code = Path.cwd().resolve(), self._request.options.get("code")
         if code is not None:
+            if self._request.options.get("include"):
+                raise InputError(
+                    "include adds to a new snapshot, and with code none is taken. Give one of them."
+                )
             return {"code": code or None, "cwd": "." if code else str(here), "sys_path": [".", "src"]}
         if (root := self._root(trainer, here)) is None:
             return {}
@@ -105,15 +133,19 @@ class Parcel:
             self.warnings.append(
                 f"{root} is not one project's folder, so tasks get only its packages, .py and .sh files."
             )
-        if not self._dry:
-            self._snapshot = pack_snapshot(
-                root, [*self._uploads.paths, *filter(None, [self._request.store.folder])]
-            )
-        place: dict[str, Any] = {"code": self._snapshot and self._snapshot.name}
+        place = self._take_snapshot(root, arguments)
         if is_function(trainer):
             cwd = str(here.relative_to(root)) if here.is_relative_to(root) else "."
             place |= {"cwd": cwd, "sys_path": _import_path(root, cwd)}
         return place
+
+    def _take_snapshot(self, root: Path, arguments: str) -> dict[str, Any]:
+        if self._dry:
+            return {}
+        store, include = self._request.store, self._request.settings.include
+        self._snapshot = pack_snapshot(store, root, self._uploads.paths, include, arguments)
+        self.warnings += self._snapshot.warnings
+        return {"code": self._snapshot.name, "origin": self._snapshot.origin}
 
     def _root(self, trainer: Trainer, here: Path) -> Path | None:
         """The folder to snapshot; None for a function that is installed."""
@@ -123,7 +155,7 @@ class Parcel:
             return project_root(here) if is_function(trainer) else here
         function = _innermost(trainer)
         if is_installed(sys.modules.get(function.__module__)) or inspect.isbuiltin(function):
-            return None
+            return project_root(here) if self._request.options.get("include") else None
         file = getattr(function, "__globals__", {}).get("__file__")
         return project_root(Path(file).resolve().parent if file and os.path.isfile(file) else here)
 

@@ -20,7 +20,7 @@ _INCIDENTAL: Any = {
     **dict.fromkeys(
         ["format", "created", "host", "settings", "fingerprint", "max_concurrent", "warnings"], True
     ),
-    "work": {"cwd", "sys_path", "preload"},
+    "work": {"cwd", "origin", "sys_path", "preload"},
 }
 
 

@@ -95,7 +95,7 @@ class Series(Generic[Numbered]):
         return records
 
     def create(self, record: Numbered) -> bool:
-        return self._store.create(self._key(record.number), record.to_bytes(), durable=True)
+        return record.create(self._store, self._key(record.number), durable=True)
 
     def sync(self, record: Numbered) -> Numbered:
         """For a record that is found, not written: its writer may have died before the sync."""
@@ -149,13 +149,13 @@ class ModelFolder:
             for old in self.versions.readable(self.versions.numbers()):
                 if old.key:
                     self._bookmark(old.key, old.number)
-            self._store.create(whole, Record().to_bytes())
+            Record().create(self._store, whole)
         return self._bookmark(key, first)
 
     def _bookmark(self, key: str, number: int) -> int:
         """Place a key's bookmark at `number` unless it has one, and return where it is."""
         name = f"{self.prefix}/keys/{hashlib.sha256(key.encode(errors='surrogatepass')).hexdigest()}.json"
-        if self._store.create(name, _Bookmark(number=number).to_bytes(), durable=True):
+        if _Bookmark(number=number).create(self._store, name, durable=True):
             return number
         with despite_damage(self._store, lambda _: None):  # It only saves time.
             if found := _Bookmark.read(self._store, name):

@@ -6,7 +6,7 @@ from tuneline.records.attempts import Attempt, Event, Events, Interim, Measureme
 from tuneline.records.base import FORMAT, Marker, Model, Record
 from tuneline.records.status import FailureGroup, Objective, RunStatus, TaskStatus
 from tuneline.records.submitted import Reopening, Run, TaskOptions
-from tuneline.records.work import Command, DataRef, Function, PodTemplate, Program, Work
+from tuneline.records.work import Command, DataRef, Function, Origin, PodTemplate, Program, Work
 
 __all__ = [
     "FORMAT",
@@ -27,6 +27,7 @@ __all__ = [
     "Measurements",
     "Model",
     "Objective",
+    "Origin",
     "PodTemplate",
     "Program",
     "Rank",

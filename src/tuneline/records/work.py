@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from tuneline.omissions import Omission
 from tuneline.records.base import Model
 
 
@@ -12,6 +13,14 @@ class DataRef(Model):
 
     source: str
     file: str | None = None  # The one file below `source`; None for a folder.
+
+
+class Origin(Model):
+    """What a snapshot does not say of the folder that it was taken of. Names are relative to that."""
+
+    folder: str
+    left_out: dict[str, Omission] = {}
+    empty: list[str] = []  # Folders.
 
 
 class Program(Model):
@@ -23,6 +32,7 @@ class Program(Model):
     data: dict[str, DataRef] = {}
     code: str | None = None  # The snapshot's hash.
     cwd: str = "."  # Within the snapshot; absolute if there is none.
+    origin: Origin | None = None
     sys_path: list[str] = []
 
 
@@ -50,6 +60,7 @@ class PodTemplate(Model):
     kind: Literal["pod"] = "pod"
     code: str | None = None  # Where it runs locally, as for a `Program`.
     cwd: str = "."
+    origin: Origin | None = None
 
 
 Work = Annotated[Function | Command | PodTemplate, Field(discriminator="kind")]

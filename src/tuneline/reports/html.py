@@ -11,6 +11,7 @@ from tuneline.errors import import_extra
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import describe_counts, describe_values
 from tuneline.layout import RunFolder
+from tuneline.own_files import mark_own
 from tuneline.records import Attempt, RunStatus, Series, TaskStatus
 from tuneline.reports import analysis, charts
 from tuneline.reports.pauses import Attempts, savings
@@ -58,6 +59,7 @@ def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
     target = Path(path).absolute()
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(page, encoding="utf-8", errors="backslashreplace")
+    mark_own(target)
     return target
 
 

@@ -5,10 +5,12 @@ import json
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, TextIO
 
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import task_values
+from tuneline.own_files import mark_own
 from tuneline.records import RunStatus, TaskStatus
 from tuneline.text import NUMBER
 
@@ -37,6 +39,7 @@ def write_csv(handle: Handle, target: str | os.PathLike[str] | TextIO) -> None:
     if isinstance(target, str | os.PathLike):
         with open(target, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             _write(status, file)
+        mark_own(Path(target))
     else:
         _write(status, target)
 

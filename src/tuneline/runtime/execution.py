@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Self
 
-from tuneline.errors import StoreError, TunelineError
+from tuneline.errors import SetupError, StoreError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.outcomes import SUCCEEDED, Outcome, Reason, State
 from tuneline.records import Attempt, Event, Function, PodTemplate, Rank, Run, Task
@@ -83,7 +83,7 @@ class Execution:
             except StoreError:
                 raise
             except TunelineError as error:
-                return Outcome.of_error(error)
+                return self._explained(Outcome.of_error(error))
             finally:
                 os.close(log)
             stack.enter_context(self.folders.mirrored())
@@ -97,11 +97,18 @@ class Execution:
         with suppress(FileNotFoundError, ValueError):
             self._summary = json.loads((self._scratch / SUMMARY_FILE).read_text())
         self._launcher.learn(self._summary)
-        return replace(imposed or self._own_outcome(code), exit_code=code if code >= 0 else 128 - code)
+        try:
+            self._launcher.stage.check_data()
+        except StoreError:
+            raise
+        except SetupError as error:
+            imposed = Outcome.of_error(error)
+        outcome = imposed or self._explained(self._own_outcome(code))
+        return replace(outcome, exit_code=code if code >= 0 else 128 - code)
 
     def commit(self, outcome: Outcome, events: Sequence[Event] = ()) -> list[Attempt]:
         """Store the log, outputs and value, and then the record that makes them count."""
-        self.folders.keep(outcome)
+        self.recorder.warnings += self.folders.keep(outcome)
         details = {
             "share": 1 / len(self._tasks),
             "log_tail": self.recorder.log.tail,
@@ -167,6 +174,16 @@ class Execution:
             message = f"It died of signal {-code} ({signal.strsignal(-code)})."
             return Outcome(State.FAILED, Reason.CRASHED, message)
         return Outcome.of_exit(code, self.recorder.log.tail)
+
+    def _explained(self, outcome: Outcome) -> Outcome:
+        """A failure with its cause, if that is a file that the snapshot does not hold."""
+        if outcome.reason not in (Reason.EXCEPTION, Reason.EXIT_CODE, Reason.COMMAND_NOT_FOUND):
+            return outcome
+        cause = self._launcher.stage.explain(f"{self.recorder.log.tail}\n{outcome.message}")
+        if cause is None:
+            return outcome
+        self.traceback = self.traceback and f"{self.traceback}{cause}\n"
+        return replace(outcome, message=f"{outcome.message[:1000]}\n{cause}")
 
     def _take_value(self, recorder: Recorder, position: int) -> Outcome | None:
         """Store what the function returned. If that may be its objective but cannot be read, it fails."""

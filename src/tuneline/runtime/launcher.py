@@ -12,10 +12,10 @@ from typing import Any
 from tuneline.errors import SetupError
 from tuneline.layout import RunFolder
 from tuneline.params.placeholders import fill_command
-from tuneline.records import Command, DataRef, Function, Run, Task
+from tuneline.records import Command, Function, Run, Task
 from tuneline.runtime.child.calls import Call
 from tuneline.runtime.children import Child, Mode, Worker
-from tuneline.runtime.staging import extract_snapshot, fetch_data
+from tuneline.runtime.stage import Stage
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
@@ -40,7 +40,7 @@ class Launcher:
         self, folder: RunFolder, run: Run, scratch: Path, env: dict[str, str], *, once: bool
     ) -> None:
         self._folder, self._scratch, self._objective = folder, scratch, run.objective
-        self._work = run.work
+        self._work, self.stage = run.work, Stage(folder.store, run, scratch)
         self._packed = run.options.pack > 1
         self._env = env
         self._mode: Mode = "fork" if sys.platform == "linux" and not once else "fresh"
@@ -50,18 +50,16 @@ class Launcher:
         self._imports: list[str] | None = None  # What a child turned out to need; None until one succeeds.
         self._import_env: dict[str, str] = {}
         self._preloaded: list[str] | None = None
-
-    @cached_property
-    def cwd(self) -> Path:
-        return self._root / self._work.cwd
+        self._spared: set[str] = set()  # What a reused worker's imports wrote. They do not run again.
 
     def start(self, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int) -> Child:
         work, task = self._work, tasks[0]
+        data = self.stage.set_for(task, self._spared if self._worker and self._worker.alive else ())
         if isinstance(work, Function):
-            return self._call(work, tasks, env, scratch, log)
-        cwd = str(self.cwd)
+            return self._call(work, tasks, data, env, scratch, log)
+        cwd = str(self.stage.cwd)
         if isinstance(work, Command):
-            values = work.params | task.input.params | self._paths(work.data | task.input.data)
+            values = work.params | task.input.params | data
             argv, declared = fill_command(work.command, values, scratch), dict[str, str]()
         else:
             argv, declared = _expand(primary_container(task), task.name)
@@ -87,13 +85,22 @@ class Launcher:
         """Note what a child imported, so that the fork server has it ready for the next."""
         if "imports" in summary:
             self._imports, self._import_env = summary["imports"], summary["env"]
+        if "files" in summary:
+            self._spared = set(summary["files"])
 
     def close(self) -> None:
+        self.stage.close()
         if self._worker:
             self._worker.close()
 
     def _call(
-        self, work: Function, tasks: Sequence[Task], env: dict[str, str], scratch: Path, log: int
+        self,
+        work: Function,
+        tasks: Sequence[Task],
+        data: dict[str, str],
+        env: dict[str, str],
+        scratch: Path,
+        log: int,
     ) -> Child:
         here = f"{sys.version_info.major}.{sys.version_info.minor}"
         if work.python not in (None, here):
@@ -113,10 +120,10 @@ class Launcher:
             params=[task.input.params for task in tasks],
             packed=self._packed,
             objective=self._objective.name if self._objective else None,
-            data=self._paths(work.data | tasks[0].input.data),
+            data=data,
             env=env,
-            cwd=str(self.cwd),
-            sys_path=[str(self._root / entry) for entry in work.sys_path],
+            cwd=str(self.stage.cwd),
+            sys_path=[str(self.stage.root / entry) for entry in work.sys_path],
         )
         worker = self._live_worker()
         if self._mode == "fork":
@@ -124,6 +131,8 @@ class Launcher:
             if wanted is not self._preloaded:
                 call.preload, call.preload_env, self._preloaded = wanted, self._import_env, wanted
             call.list_imports = self._imports is None
+        if self._mode == "reuse" and not self._spared:
+            call.list_files = str(self.stage.root)
         worker.send(call, log)
         return worker
 
@@ -131,27 +140,15 @@ class Launcher:
         if self._worker and self._worker.refused_to_fork:
             self._mode = "fresh"
         if not (self._worker and self._worker.alive):
-            self.close()
-            self._worker, self._preloaded = Worker(self._mode, self._env), None
+            if self._worker:
+                self._worker.close()
+            self._worker, self._preloaded, self._spared = Worker(self._mode, self._env), None, set()
         return self._worker
-
-    @cached_property
-    def _root(self) -> Path:
-        root = self._scratch / "code"
-        if self._work.code:
-            extract_snapshot(self._folder.store, self._work.code, root)
-        if not os.path.isabs(self._work.cwd):
-            (root / self._work.cwd).mkdir(parents=True, exist_ok=True)
-        return root
 
     @cached_property
     def _function(self) -> Path:
         self._folder.store.download(self._folder.function_key, self._scratch / "function.pkl")
         return self._scratch / "function.pkl"
-
-    def _paths(self, data: Mapping[str, DataRef]) -> dict[str, str]:
-        cache = self._scratch / "data"
-        return {name: str(fetch_data(self._folder.store, ref, cache)) for name, ref in data.items()}
 
 
 def _expand(container: Mapping[str, Any], trial: str) -> tuple[list[str], dict[str, str]]:

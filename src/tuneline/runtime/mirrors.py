@@ -1,17 +1,19 @@
-"""Local folders that are kept in step with the store: a task's checkpoint, and JAX's compilation cache."""
+"""Local folders that are kept in step with the store: a task's checkpoint and outputs, and JAX's cache."""
 
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.errors import NotFound, SetupError, TunelineError
+from tuneline.files import Skipped, names_below, walk
 from tuneline.records import Record
 from tuneline.store import Store
 
 CHECKPOINT_INTERVAL = 30.0
+_Version = tuple[str, int, int]  # A file's name, size and time of change.
 
 
 class CheckpointManifest(Record):
@@ -23,8 +25,8 @@ class CheckpointMirror:
 
     def __init__(self, store: Store, prefix: str, folder: Path) -> None:
         self._store, self._prefix, self._folder = store, prefix, folder
-        self._blobs: dict[tuple[str, int, int], str] = {}  # By path, size and time of change.
-        self._committed: set[tuple[str, int, int]] = set()
+        self._blobs: dict[_Version, str] = {}
+        self._committed: set[_Version] = set()
 
     def restore(self) -> None:
         manifest = CheckpointManifest.read(self._store, f"{self._prefix}/manifest.json")
@@ -60,32 +62,73 @@ class CheckpointMirror:
             if key.rpartition("/")[2] not in wanted:
                 self._store.delete(key)
 
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        """Save in the background while the block runs."""
-        done = threading.Event()
+    def _scan(self) -> set[_Version]:
+        return set(_versions(self._folder))
 
-        def loop() -> None:
-            while not done.wait(CHECKPOINT_INTERVAL):
-                with suppress(StoreError):
-                    self.save()
 
-        thread = threading.Thread(target=loop, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+class OutputMirror:
+    """Copies a folder to a bucket, file by file. Several hosts may share one prefix."""
 
-    def _scan(self) -> set[tuple[str, int, int]]:
-        versions = set()
-        for parent, _, names in os.walk(self._folder):
-            for path in (Path(parent, name) for name in names):
-                with suppress(FileNotFoundError):
-                    stat = path.stat()
-                    versions.add((path.relative_to(self._folder).as_posix(), stat.st_size, stat.st_mtime_ns))
-        return versions
+    def __init__(self, store: Store, prefix: str, folder: Path) -> None:
+        self._store, self._prefix, self._folder = store, prefix, folder
+        self._stored: dict[str, _Version] = {}
+
+    def inherit(self, prefix: str) -> None:
+        """Take over an earlier attempt's files, except those of which there is a newer one."""
+        for name in self._store.names(prefix):
+            if name.endswith("/"):
+                self._store.make_folders(self._folder / name)
+            elif not (self._folder / name).exists():
+                self._store.download(f"{prefix}/{name}", self._folder / name)
+
+    def save(self, *, replace: bool = True) -> None:
+        """Upload what changed, and delete what the task has deleted."""
+        versions = {version[0]: version for version in _versions(self._folder)}
+        for name, version in versions.items():
+            key = f"{self._prefix}/{name}"
+            if self._stored.get(name) == version:
+                continue
+            if replace or not self._store.exists(key):
+                with suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
+                    self._store.put(key, file)
+            self._stored[name] = version
+        for name in self._stored.keys() - versions.keys():
+            self._store.delete(f"{self._prefix}/{name}")
+            del self._stored[name]
+
+    def finish(self, skipped: Skipped) -> None:
+        self.save()
+        for name in names_below(self._folder, skipped):
+            if name.endswith("/"):
+                self._store.keep_folder(f"{self._prefix}/{name[:-1]}")
+
+
+@contextmanager
+def saving(mirrors: Sequence[OutputMirror | CheckpointMirror]) -> Iterator[None]:
+    """Save these in the background, in this order, while the block runs."""
+    done = threading.Event()
+
+    def loop() -> None:
+        while not done.wait(CHECKPOINT_INTERVAL):
+            with suppress(TunelineError, OSError):  # The last save meets it again, and says so.
+                for mirror in mirrors:
+                    mirror.save()
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _versions(folder: Path) -> Iterator[_Version]:
+    for name in walk(folder, lambda _: None):
+        with suppress(FileNotFoundError):
+            found = (folder / name).stat()
+            if not name.endswith("/"):
+                yield name, found.st_size, found.st_mtime_ns
 
 
 class CompilationCache:

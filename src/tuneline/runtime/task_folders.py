@@ -1,14 +1,14 @@
 """The folders that a task writes to, and how their files get to the store and to its next attempt."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Run, Task
-from tuneline.runtime.mirrors import CheckpointMirror
+from tuneline.runtime.mirrors import CheckpointMirror, OutputMirror, saving
+from tuneline.runtime.output_links import settle_links
 
 
 class TaskFolders:
@@ -20,6 +20,9 @@ class TaskFolders:
         self._outputs_prefix = self._outputs_of(task.attempt)
         store, checkpoint = folder.store, folder.checkpoint_prefix(task.name)
         self.outputs = store.local_path(self._outputs_prefix) if store.folder else scratch / "outputs"
+        self._output_mirror = (
+            None if store.folder else OutputMirror(store, self._outputs_prefix, self.outputs)
+        )
         self._mirror = None
         if shared := os.environ.get("TUNELINE_CHECKPOINT_ROOT"):
             self.checkpoints = Path(shared, f"{run.id}-{run.created:.0f}", task.name)
@@ -41,39 +44,53 @@ class TaskFolders:
     def has_checkpoint(self) -> bool:
         return any(files for _, _, files in os.walk(self.checkpoints))
 
-    @contextmanager
-    def mirrored(self) -> Iterator[None]:
-        """Within it, the checkpoint is copied to a bucket now and then."""
-        with self._mirror.saving() if self._mirror else nullcontext():
-            yield
+    def mirrored(self) -> AbstractContextManager[None]:
+        """Within it, both are copied to a bucket now and then: the outputs first, so none is left behind."""
+        if not self._output_mirror:
+            return nullcontext()
+        return saving([self._output_mirror, *([self._mirror] if self._mirror else [])])
 
-    def upload_outputs(self) -> None:
-        if not self._store.folder:
-            self._store.upload_tree(self.outputs, self._outputs_prefix)
+    def upload_outputs(self) -> list[str]:
+        """Returns a sentence for each thing that cannot be kept."""
+        skipped: list[str] = []
+        if self._output_mirror:
+            self._output_mirror.finish(skipped.append)
+        else:
+            settle_links(self.outputs, skipped.append)
+        return [f"The output {each.removeprefix(f'{self.outputs}/')}" for each in skipped]
 
-    def keep(self, outcome: Outcome) -> None:
-        """Store the outputs, and the checkpoint if another attempt may want it."""
+    def keep(self, outcome: Outcome) -> list[str]:
+        """Store the outputs, and the checkpoint if another attempt may want it. Returns warnings."""
         if self._mirror and outcome.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
             self._mirror.save()
         if outcome.reason is Reason.PAUSED and not self._mirror:
             self._store.sync(self._folder.checkpoint_prefix(self._task.name))
-        self.upload_outputs()
+        warnings = self.upload_outputs()
         for folder in (self.outputs, self.checkpoints) if self._alone else ():
             with suppress(OSError):
                 folder.rmdir()  # Only if empty.
+        return warnings
 
     def _inherit_outputs(self) -> None:
-        """A paused or pre-empted attempt goes on in this one, so what it wrote is still there."""
-        for number in range(self._task.attempt - 1, 0, -1):
-            earlier, prefix = self._folder.attempt(self._task.name, number), self._outputs_of(number)
-            goes_on = earlier and (earlier.reason is Reason.PAUSED or earlier.outcome.interrupted)
-            if goes_on and self._store.list(prefix):
-                if not self._store.folder:
-                    self._store.download_tree(prefix, self.outputs)
-                else:
-                    with suppress(OSError):  # Another host was first.
-                        self._store.local_path(prefix).rename(self.outputs)
+        """A task that was ever paused or pre-empted goes on from there, so what it wrote is still there."""
+        numbers = range(self._task.attempt - 1, 0, -1)
+        earlier = {number: self._folder.attempt(self._task.name, number) for number in numbers}
+        if not any(
+            each.reason is Reason.PAUSED or each.outcome.interrupted for each in earlier.values() if each
+        ):
+            return
+        for number, attempt in earlier.items():
+            if not self._store.names(prefix := self._outputs_of(number)):
+                continue
+            if not self._output_mirror:
+                with suppress(OSError):  # Another host was first.
+                    self._store.local_path(prefix).rename(self.outputs)
                 return
+            self._output_mirror.inherit(prefix)
+            if attempt and attempt.exit_code is not None and attempt.reason is not Reason.LOST:
+                break  # Its runner saw it end, so it has stored them all.
+        if self._output_mirror:
+            self._output_mirror.save(replace=False)  # Another host may have written a newer one already.
 
     def _outputs_of(self, attempt: int) -> str:
         return f"{self._folder.attempt_prefix(self._task.name, attempt)}/outputs"

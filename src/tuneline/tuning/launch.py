@@ -72,6 +72,12 @@ def of_experiment(
         raise InputError(
             "fixed gives values to a trainer. For an Experiment's own trial, use template variables."
         )
+    elif request.settings.backend == "local":
+        work = parcel.pack_trial(str(experiment.manifest["spec"]["trialTemplate"]))
+    elif options.get("include"):
+        raise InputError(
+            "On a cluster an Experiment's own trial runs what its image holds. Leave out include."
+        )
     elif not engine.inherits_environment:
         asked = {name: request.task.env[name] for name in options.get("env") or {}}
         fields["options"] = request.task.model_copy(update={"env": asked})

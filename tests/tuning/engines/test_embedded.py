@@ -187,3 +187,12 @@ def test_hyperband_gives_the_best_trials_larger_budgets():
         budgets.setdefault(trial.params["x"], []).append(trial.params["epochs"])
     assert sorted(budgets.values()) == [[1], [1], [1, 2], [1, 2, 4], [2], [2, 4], [2, 4], [4], [4], [4]]
     assert budgets[min(trial.params["x"] for trial in trials[:4])] == [1, 2, 4]
+
+
+def test_an_edit_does_not_reach_a_hand_written_trial(tmp_path):
+    Path("loss.txt").write_text("loss=1\n")
+    script = f"until [ -e {tmp_path}/edited ]; do sleep 0.05; done; echo <x>; cat loss.txt"
+    handle = tuneline.KatibController().submit(experiment(script, [listed("x", "a", "b")]))
+    Path("loss.txt").write_text("loss=2\n")
+    (tmp_path / "edited").touch()
+    assert [trial.metrics["loss"] for trial in handle.wait().trials] == [1, 1]

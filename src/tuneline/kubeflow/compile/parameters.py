@@ -83,7 +83,8 @@ def prepare(
     texts |= {name: _reachable(name, path, settings, recurring) for name, path in paths.items()}
     empty = [name for name in spec.inputs if "code" in roles[name] and not (name in given or texts.get(name))]
     if empty and (code_dir is not None or _needs_code(uses, texts)):
-        texts |= dict.fromkeys(empty, upload_snapshot(Store.open(settings), code_dir or ".", paths.values()))
+        code = upload_snapshot(Store.open(settings), code_dir or ".", paths.values(), settings.include)
+        texts |= dict.fromkeys(empty, code)
 
     for name, text in texts.items():
         if all(use.component for use in readers[name]):

@@ -106,14 +106,14 @@ class ScheduleFolder:
         )
 
     def save(self, schedule: StoredSchedule) -> None:
-        self.store.put(self._key, schedule.to_bytes(), durable=True)
+        schedule.write(self.store, self._key, durable=True)
         self.resume()
 
     def paused(self) -> bool:
         return self.store.exists(self._paused_key)
 
     def pause(self, now: float) -> None:
-        self.store.put(self._paused_key, Marker(time=now).to_bytes(), durable=True)
+        Marker(time=now).write(self.store, self._paused_key, durable=True)
 
     def resume(self) -> None:
         self.store.delete(self._paused_key)
@@ -129,7 +129,7 @@ class ScheduleFolder:
         return next(filter(None, map(self._tick, reversed(self._numbers()))), None)
 
     def claim(self, tick: Tick) -> bool:
-        return self.store.create(f"{self.tick_prefix(tick.number)}/tick.json", tick.to_bytes(), durable=True)
+        return tick.create(self.store, f"{self.tick_prefix(tick.number)}/tick.json", durable=True)
 
     def beat(self, tick: Tick, now: float) -> None:
         Marker(time=now).write(self.store, f"{self.tick_prefix(tick.number)}/alive.json")
@@ -151,7 +151,7 @@ class ScheduleFolder:
 
     def commit(self, tick: Tick, result: TickResult) -> bool:
         key = f"{self.tick_prefix(tick.number)}/result.json"
-        return self.store.create(key, result.to_bytes(), durable=True)
+        return result.create(self.store, key, durable=True)
 
     def tidy(self) -> None:
         """Remove old ticks. A deleted schedule's stay while one runs, so that no namesake overlaps it."""

@@ -46,6 +46,7 @@ class Call:
     preload: list[str] = field(default_factory=list)  # For the fork server, as is `preload_env`.
     preload_env: dict[str, str] = field(default_factory=dict)
     list_imports: bool = False
+    list_files: str | None = None  # A folder, to be listed once the function is imported.
 
 
 def load_target(target: str) -> Any:
@@ -109,6 +110,9 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
         if isinstance(function, str):
             function = load_target(function)
     after_import, imported = _framework_env(), list(sys.modules)
+    if call.list_files:
+        root = Path(call.list_files)
+        summary["files"] = [os.path.relpath(path, root) for path in (root, *root.rglob("*"))]
 
     values = None
     try:
