@@ -1,6 +1,7 @@
 """What counts as a credential, and keeping one out of what tuneline stores and prints."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "***"
+SECRET_VALUES = "TUNELINE_SECRET_VALUES"  # The variable in which those of an `env_file` travel, as JSON.
 _SHORTEST = 8  # A shorter secret is not looked for in other text, where it would match by chance.
 _Span = tuple[int, int]
 
@@ -31,6 +33,7 @@ _BETWEEN_WORDS = re.compile(r"[^A-Za-z0-9]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=
 _PLACEHOLDER = re.compile(r"\**|\$[A-Z_][A-Z0-9_]*|\$?\{[\w.-]+\}|\$\(\w+\)|<[^<>]*>|\[[A-Z]+\]")
 _SWITCH_OR_NUMBER = re.compile(r"true|false|none|-?\d{1,7}|-?\d*\.\d+(e[+-]?\d+)?", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=\D*\d)[^(\[]{8,}")
+_TYPED_SECRET = re.compile(r"[^\s$<{/.-]\S{5,}")  # Not an option, a path or a reference.
 
 _URL = re.compile(r"://[^\s\"<>]+")
 # A password may hold an unescaped @ or /, but `:80/` is a port, and `@sha256:` an image's digest.
@@ -92,8 +95,44 @@ def credentials(variables: Mapping[str, str] = os.environ) -> list[str]:
     return sorted(found, key=len, reverse=True)
 
 
+def secret_values() -> dict[str, str]:
+    """The variables of the `env_file` of the run that this process is a part of."""
+    return dict(json.loads(os.environ.get(SECRET_VALUES, "{}")))
+
+
+def holds_credential(value: Any, name: object = "") -> bool:
+    """Whether a JSON value so surely holds a credential that it may be refused. It may hold source code."""
+    if isinstance(value, Mapping):
+        names = {"value": value.get("name")}
+        return any(holds_credential(each, names.get(key) or key) for key, each in value.items())
+    if isinstance(value, list | tuple):
+        pairs = zip(["", *value], value, strict=False)
+        return any(holds_credential(each, before if _is_flag(before) else name) for before, each in pairs)
+    if not isinstance(value, str):
+        return False
+    named = _is_secret(name, value) and _TYPED_SECRET.fullmatch(value)
+    assigned = (
+        (_TYPED_SECRET if pair["flag"] else _RANDOM).fullmatch(pair["value"])
+        for pair in _ASSIGNMENT.finditer(value)
+        if _is_secret(pair["name"], pair["value"]) and "$" not in pair["value"][:1]
+    )
+    return bool(named or any(assigned) or any(_in_urls(value)))
+
+
+def masked_urls(data: bytes) -> bytes:
+    """A piece of a log without the credentials in its URLs."""
+    if b"://" not in data:
+        return data
+    text = data.decode(errors="surrogateescape")
+    return _mask(text, _in_urls(text)).encode(errors="surrogateescape")
+
+
 @functools.lru_cache(maxsize=1024)  # Each line of a log asks again.
 def _in_variable(name: str, value: str) -> list[str]:
+    if name == SECRET_VALUES:  # All are secrets, whatever their names, though `DEBUG=1` cannot be masked.
+        pairs = json.loads(value).items()
+        whole = [text for key, text in pairs if len(text) >= (4 if _is_secret(key, text) else _SHORTEST)]
+        return [value, *whole, *(secret for pair in pairs for secret in _in_variable(*pair))]
     found = [value] if _is_secret(name, value) else []
     for start, end in _spans(value):
         secret = value[start:end]

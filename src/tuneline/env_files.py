@@ -3,11 +3,12 @@
 import io
 import os
 import re
+from collections.abc import Callable
 
 from dotenv.parser import parse_stream
 
+from tuneline import files
 from tuneline.errors import InputError
-from tuneline.files import warn
 from tuneline.text import pasted_character, read_text
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
@@ -15,7 +16,7 @@ _REFERENCE = re.compile(r"\$\{\w|\$[A-Z_]{2,}\b")
 _CURLY_QUOTES = ("\u2018", "\u201c", "\u201e")
 
 
-def read_env_file(path: str | os.PathLike[str]) -> dict[str, str]:
+def read_env_file(path: str | os.PathLike[str], warn: Callable[[str], object] = files.warn) -> dict[str, str]:
     """The variables that a file sets, as text. Nothing is expanded, and the last of two settings counts."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"env_file is of type {type(path).__name__}. Give the path of a file.")

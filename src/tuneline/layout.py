@@ -23,6 +23,7 @@ class RunFolder:
         self.id = safe_name(run_id)
         self.prefix = f"runs/{run_id}"
         self.run_key = f"{self.prefix}/run.json"
+        self.claim_key = f"{self.prefix}/claim.json"
         self.summary_key = f"{self.prefix}/summary.json"
         self.pages_prefix = f"{self.prefix}/pages"
         self.cancel_key = f"{self.prefix}/cancel.json"
@@ -67,6 +68,11 @@ class RunFolder:
         if run := kind.read(self.store, self.run_key):
             return run
         raise NotFound(f"No run {self.id!r} is in {self.store.url}. See what is there with: tuneline list")
+
+    def was_begun(self) -> bool:
+        """Whether a submission has stored anything here, even if its record is missing or damaged."""
+        keys = self.claim_key, self.function_key, self.inputs_key, self.summary_key, self.run_key
+        return any(map(self.store.exists, keys))
 
     def delete(self) -> None:
         # The run's record goes last, so that a delete that is cut short can be repeated.

@@ -131,6 +131,8 @@ class ProfileKeys(TypedDict, total=False):
     """What each accelerator costs an hour."""
     include: Paths
     """Paths or patterns to add to the snapshot, though git ignores them. One after a `!` is left out."""
+    env_file: Path
+    """A file of NAME=value lines for local tasks. The values are never stored, and logs mask them."""
 
 
 class SettingsOptions(ProfileKeys, total=False):

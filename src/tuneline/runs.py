@@ -14,7 +14,7 @@ from tuneline.options import RunOptions, SettingsOptions, listing, parse
 from tuneline.outcomes import LAPSED, Reason
 from tuneline.records import Run, RunStatus
 from tuneline.settings import load_settings
-from tuneline.store import Store
+from tuneline.store import Store, is_safe_name
 from tuneline.tuning.engines.choice import open_tracker
 from tuneline.tuning.lookup import find_run, stored_runs
 from tuneline.tuning.result import ExperimentHandle
@@ -47,6 +47,18 @@ def list_runs(**settings: Unpack[SettingsOptions]) -> list[RunStatus]:
     """The last stored status of each run, newest first. It asks no cluster."""
     store = Store.open(load_settings(**parse(SettingsOptions, settings)))
     return [_stored_status(run, RunFolder(store, run.id)) for run in stored_runs(store)]
+
+
+def delete_remains(id: str, settings: SettingsOptions) -> bool:
+    """Remove a run that cannot be opened: its record is damaged, or its submission was cut short."""
+    store = Store.open(load_settings(**settings))
+    if not (is_safe_name(id) and (folder := RunFolder(store, id)).was_begun()):
+        return False
+    with folder.past_damage("If any of its tasks or pods still run, end them yourself."):
+        if Run.read(store, folder.run_key):
+            return False
+    folder.delete()
+    return True
 
 
 def _stored_status(run: Run, folder: RunFolder) -> RunStatus:

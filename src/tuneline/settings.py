@@ -64,6 +64,7 @@ class Settings(BaseModel):
     kfp_timezone: str = "UTC"
     dashboard: str | None = None
     rates: dict[str, _Number] = {}
+    env_file: str | None = None
 
     include: list[str] = Field(default=[], exclude=True)  # Paths on this machine, so it is not sent on.
 
@@ -87,8 +88,7 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
     explicit: dict[str, Any] = _environment() | {
         name: value for name, value in given.items() if value is not None
     }
-    if isinstance(explicit.get("store"), os.PathLike):
-        explicit["store"] = os.fspath(explicit["store"])
+    explicit |= {name: os.fspath(value) for name, value in explicit.items() if isinstance(value, os.PathLike)}
     if "include" in explicit:
         explicit["include"] = parse(ProfileKeys, {"include": explicit["include"]})["include"]
     settings = checked(Settings, values | explicit, "setting")
@@ -97,14 +97,19 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
         if isinstance(value, str):
             _check_text(name, value)
 
+    def absolute(name: str, path: str) -> str:
+        base = config.parent if config and name not in explicit else Path.cwd()
+        return os.path.abspath(base / os.path.expanduser(path))
+
+    if settings.env_file:
+        settings = settings.model_copy(update={"env_file": absolute("env_file", settings.env_file)})
     store = settings.store
     if not store.strip():
         raise InputError("The setting store is empty. Give a folder or a bucket URL, or leave it out.")
     if store.startswith("file://"):
         store = unquote(urlsplit(store).path)
     if "://" not in store:
-        base = config.parent if config and "store" not in explicit else Path.cwd()
-        store = os.path.abspath(base / os.path.expanduser(store))
+        store = absolute("store", store)
     return settings.model_copy(update={"store": store.rstrip("/") or "/"})
 
 

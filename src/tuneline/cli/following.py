@@ -19,6 +19,9 @@ launch_options = options(
     click.option("--metric-pattern", metavar="REGEX", help="Find the objective in printed lines with this."),
     include_option,
     click.option("--task-timeout", metavar="T", help="Fail an attempt that runs longer than T."),
+    click.option(
+        "--env-file", metavar="FILE", help="NAME=value lines for local tasks, which are not stored."
+    ),
     timeout_option,
     click.option("--detach", is_flag=True, help="Print the id and return; the work goes on."),
     click.option("--dry-run", is_flag=True, help="Check and show what would run, and start nothing."),

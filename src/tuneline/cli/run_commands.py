@@ -87,9 +87,15 @@ def cancel_command(run_id: str, as_json: bool, **settings: Any) -> None:
 @run_options
 def delete_command(run_id: str, as_json: bool, **settings: Any) -> None:
     """Stop a run, and remove its records, logs and outputs."""
-    handle = tuneline.attach(run_id, **settings)
-    handle.delete()
+    from tuneline.options import SettingsOptions, parse
+    from tuneline.runs import delete_remains
+
+    kind = None
+    if not delete_remains(run_id, parse(SettingsOptions, settings)):
+        handle = tuneline.attach(run_id, **settings)
+        handle.delete()
+        run_id, kind = handle.id, handle.run.kind
     if as_json:
-        print_json({"id": handle.id, "kind": handle.run.kind, "deleted": True})
+        print_json({"id": run_id, "kind": kind, "deleted": True})
     else:
-        click.echo(f"Deleted {handle.id}")
+        click.echo(f"Deleted {run_id}")

@@ -19,6 +19,7 @@ from tuneline.cli.following import check_timeout, follow, launch_options
 @click.option("--trial-steps", type=int, metavar="N", help="A full training; it turns on halving.")
 @click.option("--min-trial-steps", type=int, metavar="N", help="The step at which trials are first compared.")
 @click.option("--max-total-steps", type=int, metavar="N", help="The steps that all trials together may run.")
+@click.option("--secret", "secrets", multiple=True, help="A Secret whose keys become variables.")
 @launch_options
 @settings_options
 @image_option

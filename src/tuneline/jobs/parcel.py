@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from tuneline.errors import InputError
-from tuneline.jobs.data import Uploads
+from tuneline.jobs.data import Data, Uploads
 from tuneline.jobs.pickling import MAX_PICKLE_BYTES, pickled, shown
 from tuneline.jobs.project_files import is_shared_folder, project_root
 from tuneline.jobs.request import Request
@@ -31,13 +31,20 @@ class Parcel:
     def __init__(self, request: Request, *, dry: bool = False) -> None:
         self.inputs: list[TaskInput] = []
         self.warnings: list[str] = []
+        # As they were given, to tell a repeat by.
+        self.trainer: Trainer | None = None
+        self.fixed: Mapping[str, Any] = {}
+        self.calls: Sequence[Arguments] = []
         self._request, self._dry = request, dry
         self._uploads = Uploads(None if dry else request.store)
+        if request.settings.env_file:
+            self._uploads.paths.add(Path(request.settings.env_file))  # Snapshots leave these out.
         self._function, self._arguments = b"", bytearray()
         self._snapshot: Snapshot | None = None
 
     def add_calls(self, calls: Sequence[Arguments]) -> None:
         """A task for each call of a function."""
+        self.calls = calls
         for index, (args, kwargs) in enumerate(calls):
             piece, data = pickled((args, kwargs), self._uploads, f"Input {index}")
             display = (
@@ -53,6 +60,7 @@ class Parcel:
 
     def add_rows(self, rows: Sequence[dict[str, Any]]) -> None:
         """A task for each set of a command's values."""
+        self.calls = [((), row) for row in rows]
         for row in rows:
             params, data = self._uploads.split(row)
             self.inputs.append(
@@ -61,6 +69,7 @@ class Parcel:
 
     def pack(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function | Command:
         """Call it after the inputs are added, so that the snapshot leaves out their data."""
+        self.trainer, self.fixed = trainer, fixed
         work = self._function_of(trainer, fixed) if is_function(trainer) else self._command_of(trainer, fixed)
         self.warnings += self._uploads.warnings
         arguments = [work.params, getattr(work, "command", ""), *(each.args for each in self.inputs[:100])]
@@ -85,6 +94,11 @@ class Parcel:
                 f"Trials share {root} and see your edits to it, since {cause}. Narrow code_dir."
             )
         return PodTemplate(cwd=str(root))
+
+    def identify(self, data: Data) -> str:
+        """What some data holds. In a bucket that can change under the same URL."""
+        ref = self._uploads.add(data)
+        return f"{ref.source}/{ref.file}/{'' if data.path else data.fingerprint(self._request.store)}"
 
     def send(self, folder: RunFolder) -> None:
         store = folder.store

@@ -1,8 +1,10 @@
 """What a caller's options come to: the settings, how each task runs, and the run's own fields."""
 
+import json
 import os
 import re
 import secrets
+import shlex
 import socket
 import time
 from collections.abc import Mapping
@@ -10,6 +12,7 @@ from typing import Any, TypeVar
 
 from tuneline.accelerators import parse_accelerator, usage
 from tuneline.credentials import is_credential
+from tuneline.env_files import read_env_file
 from tuneline.errors import InputError
 from tuneline.jobs import host_count
 from tuneline.jobs.local.gpus import visible_gpus
@@ -18,7 +21,7 @@ from tuneline.printed import check_pattern
 from tuneline.records import Objective, Run, Strategy, TaskOptions
 from tuneline.runtime.child.calls import FRAMEWORK_PREFIXES
 from tuneline.runtime.reporting import check_metric_name
-from tuneline.settings import load_settings
+from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 
 R = TypeVar("R", bound=Run)
@@ -26,6 +29,7 @@ R = TypeVar("R", bound=Run)
 _ID = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 # These describe the submitter's machine, and would be wrong on a cluster's.
 _LOCAL_ONLY = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME", "JAX_COMPILATION_CACHE_DIR", "KERAS_HOME")
+_MOST_SECRET_BYTES = 100_000  # They travel in one variable, and Linux allows that 128 KiB.
 
 
 class Request:
@@ -34,6 +38,7 @@ class Request:
     def __init__(self, options: RunOptions) -> None:
         self.options = options
         self.settings = load_settings(**only(SettingsOptions, options))
+        _check_env_file(self.settings)
         task = task_options(options)
         task = task.model_copy(update={"env": self._travelling() | task.env})
         self.task = host_count.resolve(task, self.settings)
@@ -116,12 +121,28 @@ def scoring(
     return {"objective": objective, "strategies": strategies, "metric_pattern": pattern}
 
 
+def _check_env_file(settings: Settings) -> None:
+    if not (path := settings.env_file):
+        return
+    if settings.backend != "local":
+        raise InputError(
+            "env_file cannot reach a cluster's pods without being stored. Make a Secret of it with: kubectl "
+            f"create secret generic NAME --from-env-file={shlex.quote(path)}\n"
+            'Then give secrets=["NAME"] (--secret NAME) and env_file="" (--env-file "").',
+            reason="Unsupported",
+        )
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"env_file {path} is not a plain file. Give one, since each new driver reads it.")
+    if len(json.dumps(read_env_file(path))) > _MOST_SECRET_BYTES:
+        raise InputError(f"env_file {path} is too large for an environment. Pass large values as files.")
+
+
 def _variable(name: str, value: Any) -> str:
     if not re.fullmatch(r"[^=\0]+", name) or "\0" in str(value):
         raise InputError(f"env cannot set {name!r}. A name holds no '=', and neither part a NUL.")
     if is_credential(name, str(value)):
         raise InputError(
             f"env sets {name}, which looks like a credential, and env is stored. Local tasks inherit your "
-            "environment; on a cluster, put it in a Secret and name that in secrets=[...]."
+            "environment, and env_file; on a cluster, put it in a Secret and name that in secrets=[...]."
         )
     return str(value)

@@ -1,27 +1,21 @@
 """The steps that every submission takes: check, store, start."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tuneline.durations import seconds
 from tuneline.errors import InputError
+from tuneline.files import warn
+from tuneline.jobs.exposure import hide_credentials
 from tuneline.jobs.handles import Handle, OpenTracker
+from tuneline.jobs.local import environment
 from tuneline.jobs.parcel import Parcel
 from tuneline.jobs.request import Request
+from tuneline.jobs.sameness import Claim, check_same, choices, digest_of, value_digests
 from tuneline.layout import RunFolder
-from tuneline.records import Inputs, Run, TaskInput
+from tuneline.records import Function, Inputs, Run
 
 H = TypeVar("H", bound=Handle)
-
-# What differs between two processes that submit the same.
-_INCIDENTAL: Any = {
-    **dict.fromkeys(
-        ["format", "created", "host", "settings", "fingerprint", "max_concurrent", "warnings"], True
-    ),
-    "work": {"cwd", "origin", "sys_path", "preload"},
-}
 
 
 @dataclass(frozen=True)
@@ -59,42 +53,68 @@ class Submission:
 
     def _store(self) -> tuple[Run, bool]:
         """The run under this id, and whether it is new."""
-        folder, chosen = self.folder, _choices(self.run, self.parcel.inputs)
-        if stored := type(self.run).read(folder.store, folder.run_key):
-            self._check_same(stored, chosen)
+        folder, run = self.folder, self._described()
+        if stored := self._stored():
+            self._check_repeats(stored, run)
             self.open_tracker(stored, folder).check()
             return stored, False
 
-        fingerprint = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:32]
-        run = self.run.model_copy(update={"fingerprint": fingerprint})
+        chosen = choices(run, self.parcel.inputs)
+        run = run.model_copy(update={"fingerprint": digest_of(chosen)})
         if run.settings.backend == "kubernetes":
             from tuneline.cluster.apiserver import pinned  # The Kubernetes client takes seconds to import.
 
             # So that a later `wait` cannot stray to another cluster.
             run = run.model_copy(update={"settings": pinned(run.settings)})
+        else:
+            run = run.model_copy(update={"environment": environment.marks(run)})
         notices = self.open_tracker(run, folder).check()
         run = run.model_copy(update={"warnings": [*run.warnings, *self.parcel.warnings, *notices]})
+        if self._may_repeat:
+            self._claim(Claim.of(chosen, self.parcel.inputs))
         self.parcel.send(folder)
         stored = run.settle(folder.store, folder.run_key, durable=True)
         if stored is not run:
-            self._check_same(stored, chosen)
+            self._check_repeats(stored, run)
         return stored, stored is run
 
-    def _check_same(self, stored: Run, chosen: dict[str, Any]) -> None:
-        inputs = Inputs.read(self.folder.store, self.folder.inputs_key)
-        earlier = _choices(stored, inputs.tasks if inputs else [])
-        if differing := [name for name in earlier | chosen if earlier.get(name) != chosen.get(name)]:
+    def _stored(self) -> Run | None:
+        stored = Run.read(self.folder.store, self.folder.run_key)
+        if stored and stored.kind != self.run.kind:
+            check_same(stored.id, {"kind": stored.kind}, {"kind": self.run.kind})
+        return stored and self.folder.run_as(type(self.run))
+
+    @property
+    def _may_repeat(self) -> bool:
+        """Whether the id is the user's. On Katib a search's name is its id."""
+        return bool(self.request.options.get("id")) or self.run.id == self.run.name
+
+    def _described(self) -> Run:
+        """The run without credentials, and with what tells a repeat of it from other work."""
+        run = hide_credentials(self.run, self.parcel.inputs)
+        return run.model_copy(update={"digests": value_digests(self.parcel)}) if self._may_repeat else run
+
+    def _claim(self, claim: Claim) -> None:
+        """Take the id before anything is stored under it, since what is stored there is never replaced."""
+        folder, store = self.folder, self.folder.store
+        # In this order: a claim comes before all else, so with none, these are not a rival's work under way.
+        unclaimed = folder.was_begun() and not store.exists(folder.claim_key)
+        earlier = claim if unclaimed else claim.settle(store, folder.claim_key, durable=True)
+        check_same(folder.id, earlier.digests, claim.digests, whole=False)
+        if unclaimed or earlier.spans != claim.spans:
             raise InputError(
-                f"{stored.id} already exists, with other code, values or options: {', '.join(differing)}. "
-                f"Choose another name, or remove it with: tuneline delete {stored.id}",
+                f"{folder.id} already exists in part, from a submission that was cut short. "
+                f"Choose another id, or remove it with: tuneline delete {folder.id}",
                 reason="AlreadyExists",
             )
 
-
-def _choices(run: Run, inputs: list[TaskInput]) -> dict[str, Any]:
-    """What the user chose, by name, as JSON."""
-    fields = run.model_dump(exclude=_INCIDENTAL)
-    for group in ("options", "work", "spec"):
-        fields |= fields.pop(group, {})
-    fields["inputs"] = [each.model_dump(exclude={"span"}) for each in inputs]
-    return dict(json.loads(json.dumps(fields)))
+    def _check_repeats(self, stored: Run, run: Run) -> None:
+        inputs = Inputs.read(self.folder.store, self.folder.inputs_key)
+        earlier = choices(stored, inputs.tasks if inputs else [])
+        check_same(stored.id, earlier, choices(run, self.parcel.inputs, like=stored))
+        if stored.digests is None and isinstance(run.work, Function):
+            warn(
+                f"{stored.id} exists, and is taken up. It has no digest of its values, so only its files, "
+                "its options and the start of each argument are known to be the same. If anything else "
+                f"differs, first: tuneline delete {stored.id}"
+            )

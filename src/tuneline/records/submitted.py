@@ -44,6 +44,8 @@ class Run(Record):
     name: str | None = None
     created: float
     fingerprint: str = ""  # Of what the user chose. It marks the run's objects on a cluster.
+    digests: dict[str, str] | None = None  # Of its values, by name, if its id may be submitted again.
+    environment: dict[str, str] | None = None  # A mark of each of the submitter's variables, if it is local.
     host: str | None = None  # The machine that submitted it.
     settings: Settings
     options: TaskOptions = Field(default_factory=TaskOptions)
@@ -98,3 +100,4 @@ class Reopening(Record):
     """`retry_failed` was called: each of these tasks' first so many attempts no longer count."""
 
     attempts: dict[str, int]
+    environment: dict[str, str] | None = None  # As a run's.

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Self
 
+from tuneline.credentials import masked_urls
 from tuneline.errors import SetupError, StoreError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.outcomes import SUCCEEDED, Outcome, Reason, State
@@ -135,7 +136,7 @@ class Execution:
         if self._echo and data:
             for secret in credentials():
                 data = data.replace(os.fsencode(secret), b"***")
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.write(masked_urls(data))
             sys.stdout.buffer.flush()
 
     def _env(self, receiver: channel.Receiver) -> dict[str, str]:
@@ -204,4 +205,4 @@ class Execution:
 
 def _holds_credentials(path: Path) -> bool:
     data = path.read_bytes()
-    return any(os.fsencode(secret) in data for secret in credentials())
+    return masked_urls(data) != data or any(os.fsencode(secret) in data for secret in credentials())

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
+from tuneline.credentials import secret_values
 from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Attempt, Run, Task
@@ -44,7 +45,7 @@ class Executor:
         )
         scratch = Path(self._scratch.name)
 
-        env = os.environ | {"PYTHONUNBUFFERED": "1"} | run.options.env
+        env = os.environ | {"PYTHONUNBUFFERED": "1"} | secret_values() | run.options.env
         # A bare `python3` in a command is then the interpreter that has tuneline and the user's packages.
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", os.defpath)])
         self._cache = None

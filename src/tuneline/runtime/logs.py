@@ -2,18 +2,21 @@
 
 import codecs
 import os
+import re
 import time
 from collections.abc import Iterator
 
+from tuneline.credentials import credentials, masked_urls
 from tuneline.layout import RunFolder
 from tuneline.printed import plain
 from tuneline.store import Store
-from tuneline.text import credentials
 
 _CHUNK_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 14
 _TAIL_LINES = 15
 _TAIL_WIDTH = 300
+_URL_BYTES = 4096
+_OPEN_URL = re.compile(rb"\w{1,20}://\S*\Z")
 
 
 class LogWriter:
@@ -57,7 +60,7 @@ class LogWriter:
     def _masked(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(secret, b"***")
-        return data
+        return masked_urls(data)
 
     def _possible_secret(self) -> int:
         """How many of the last bytes could be a credential, or the start of one that is yet to end."""
@@ -67,7 +70,8 @@ class LogWriter:
             for size in range(1, len(secret) + 1)
             if self._buffer.endswith(secret[:size])
         )
-        return max(sizes, default=0)
+        url = _OPEN_URL.search(self._buffer[-_URL_BYTES:])
+        return max([*sizes, len(url[0]) if url else 0])
 
 
 class LogReader:

@@ -8,10 +8,12 @@ from typing import Any
 
 from tuneline.damage import is_damage, what_is_damaged
 from tuneline.errors import SetupError, StoreError
+from tuneline.files import warn
 from tuneline.jobs.backends import open_backend
 from tuneline.jobs.base import Backend
 from tuneline.jobs.driver.loop import Driver
 from tuneline.jobs.driver.source import Listed, Source, planned_tasks
+from tuneline.jobs.local import environment
 from tuneline.jobs.summary import sum_up
 from tuneline.layout import RunFolder
 from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason
@@ -53,7 +55,11 @@ class DriverTracker:
         attempts = {task.name: task.attempts for task in final.tasks if task.state is not State.SUCCEEDED}
         prefix = self._folder.reopenings_prefix
         key = f"{prefix}/{len(self._store.list(prefix)):06}.json"
-        Reopening(attempts=attempts).create(self._store, key, durable=True)
+        marks = environment.marks(self._run) if self._run.settings.backend == "local" else None
+        earlier = environment.submitted_marks(self._run, self._folder)
+        if changes := environment.differences(earlier or {}, marks or {}):
+            warn(f"{self._run.id} is retried in this process's environment: {', '.join(changes)}.")
+        Reopening(attempts=attempts, environment=marks).create(self._store, key, durable=True)
         self._store.delete(self._folder.cancel_key)
         self._restart(keep_lease=False)
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ import psutil
 from tuneline.accelerators import parse_accelerator
 from tuneline.errors import InputError, SetupError
 from tuneline.jobs.base import DRIVER_MODULE, RUNNER_MODULE
+from tuneline.jobs.local import environment
 from tuneline.jobs.local.gpus import claim_gpus, try_lock, visible_gpus
 from tuneline.jobs.local.processes import MARK, is_alive, kill_marked, marked
 from tuneline.layout import RunFolder
@@ -54,7 +56,7 @@ class LocalBackend:
     tasks_per_unit: int | None = None
 
     def __init__(self, run: Run, folder: RunFolder) -> None:
-        self._run, self._store = run, folder.store
+        self._run, self._folder, self._store = run, folder, folder.store
         self._accelerator = parse_accelerator(run.options.accelerator)
         self._mark = f"{run.id}-{hashlib.sha256(os.fsencode(folder.store.url)).hexdigest()[:12]}"
         self._shared = Path(tempfile.gettempdir(), f"tuneline-{os.getuid()}")
@@ -93,14 +95,19 @@ class LocalBackend:
             time.sleep(0.01)
         else:
             return
+        try:
+            self._launch(lock)
+        finally:
+            os.close(lock)
+
+    def _launch(self, lock: int) -> None:
+        variables = environment.of_driver(self._run, self._folder, self._scratch / "environment.json")
+        env, python = self._env("driver", variables), variables[environment.PYTHON]
         # Through `sh ... &` the driver is no child of ours. It inherits the lock, so there is no gap.
-        argv = ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", DRIVER_MODULE, self._run.id]
+        argv = ["/bin/sh", "-c", '"$@" &', "sh", python, "-P", "-m", DRIVER_MODULE, self._run.id]
         with (self._scratch / "driver.log").open("wb") as log:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            subprocess.run(
-                argv, env=self._env("driver"), cwd="/", pass_fds=[lock], start_new_session=True, **streams
-            )
-        os.close(lock)
+            subprocess.run(argv, env=env, cwd="/", pass_fds=[lock], start_new_session=True, **streams)
 
     def driver_state(self) -> Outcome | None:
         if not self._store.folder and self._run.host != socket.gethostname():
@@ -212,7 +219,7 @@ class LocalBackend:
             return
         scratch = self._scratch / f"{name}-{index}"
         scratch.mkdir(exist_ok=True)
-        env = self._env(f"{name}/{index}/") | {
+        env = self._env(f"{name}/{index}/", os.environ) | {
             "CUDA_VISIBLE_DEVICES": ",".join(gpus),
             "TUNELINE_SCRATCH": str(scratch),
         }
@@ -262,15 +269,13 @@ class LocalBackend:
             raise SetupError(f"{self._shared} belongs to another user. Remove it, or set TMPDIR.")
         self._scratch.mkdir(exist_ok=True)
 
-    def _env(self, role: str) -> dict[str, str]:
+    def _env(self, role: str, variables: Mapping[str, str]) -> dict[str, str]:
         store = {
             "STORE": self._store.url,
             "STORE_ENDPOINT": self._store.endpoint,
             "STORE_REGION": self._store.region,
         }
-        env = os.environ | {f"TUNELINE_{name}": value for name, value in store.items() if value}
-        if "PYTHONPATH" in env:  # The driver starts in another folder.
-            env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep)))
+        env = dict(variables) | {f"TUNELINE_{name}": value for name, value in store.items() if value}
         # CUDA otherwise numbers devices by speed, and nvidia-smi by bus.
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return env | {MARK: f"{self._mark}/{role}"}

@@ -83,7 +83,8 @@ def prepare(
     texts |= {name: _reachable(name, path, settings, recurring) for name, path in paths.items()}
     empty = [name for name in spec.inputs if "code" in roles[name] and not (name in given or texts.get(name))]
     if empty and (code_dir is not None or _needs_code(uses, texts)):
-        code = upload_snapshot(Store.open(settings), code_dir or ".", paths.values(), settings.include)
+        unsent = [*paths.values(), *([Path(settings.env_file)] if settings.env_file else [])]
+        code = upload_snapshot(Store.open(settings), code_dir or ".", unsent, settings.include)
         texts |= dict.fromkeys(empty, code)
 
     for name, text in texts.items():
