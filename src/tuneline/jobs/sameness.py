@@ -69,9 +69,8 @@ def choices(run: Run, inputs: list[TaskInput], *, like: Run | None = None) -> Ch
         # As they are shown, values may hold an address, or a set in any order.
         fields = {name: value for name, value in fields.items() if name not in ("params", "data")}
         fields |= {f" {name}": digest for name, digest in (run.digests or {}).items()}
-    if (like or run).format == 1:  # It held every search as an Experiment, with all its strategies.
-        fields["strategies"] = run.objective and run.strategy(run.objective.name)
-        fields["experiment"] = None if run.has_trainer else fields["experiment"]
+    if (like or run).format == 1:
+        fields |= _as_in_format_1(run, fields)
     return dict(json.loads(json.dumps(fields)))
 
 
@@ -92,6 +91,15 @@ def check_same(run_id: str, earlier: Choices, chosen: Choices, *, whole: bool = 
         f"tuneline delete {run_id}",
         reason="AlreadyExists",
     )
+
+
+def _as_in_format_1(run: Run, fields: Choices) -> Choices:
+    """It held every search as an Experiment, took no snapshot for one's own trial, and began with TPE."""
+    return {
+        "experiment" if run.has_trainer else "code": None,
+        "strategies": run.objective and run.strategy(run.objective.name),
+        "algorithm": "tpe" if fields.get("algorithm") == "auto" else fields.get("algorithm"),
+    }
 
 
 def _said(name: str, then: Any, now: Any, *, shown: bool) -> str:
