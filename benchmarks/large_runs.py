@@ -30,8 +30,8 @@ def traffic(tasks: int) -> None:
     batch.wait(progress=sample)
     read, seconds = client.io_counters().read_chars - before, time.perf_counter() - began
     print(
-        f"{tasks:5} tasks in {seconds:.0f} s: the client read {read / 1e6:.1f} MB, {read / tasks / 1e3:.1f} kB "
-        f"a task and {read / 1e6 / seconds * 60:.1f} MB a minute; the driver wrote {written / 1e6:.1f} MB"
+        f"{tasks:5} tasks in {seconds:.0f} s: the client read {read / 1e6:.1f} MB, {read / tasks / 1e3:.1f} "
+        f"kB a task and {read / 1e6 / seconds * 60:.1f} MB a minute; the driver wrote {written / 1e6:.1f} MB"
     )
 
 
