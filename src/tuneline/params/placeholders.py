@@ -30,8 +30,6 @@ def check_placeholders(
     """Refuse a value that no file can hold, or that the command never uses: every task would do the same."""
     if takes_file(command):
         _nested({**(fixed or {}), **values})
-    if REST in command or takes_file(command):
-        return
     named = placeholders(command)
     if any(name.startswith("*") for name in named):
         hint = " {*} must be an argument of its own, and the files are {*.json} and {*.yaml}."
@@ -39,10 +37,16 @@ def check_placeholders(
         hint = " Add it, or {*} for all that are not named."
     if faults := [
         f"The command has no {{{name}}} to take that value.{did_you_mean(name, named) or hint}"
-        for name in values
-        if name not in named
+        for name in unused(command, values)
     ]:
         raise InputError("\n".join(faults))
+
+
+def unused(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
+    """The names of the values that a command would not get."""
+    if REST in command or takes_file(command):
+        return []
+    return [name for name in values if name not in placeholders(command)]
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, Any], folder: Path | None = None) -> list[str]:

@@ -12,7 +12,7 @@ from tuneline.jobs.submission import Submission
 from tuneline.jobs.trainers import Trainer, is_function, split_command
 from tuneline.options import SubmitOptions, TuneAsyncOptions
 from tuneline.params import bind
-from tuneline.params.placeholders import check_placeholders
+from tuneline.params.placeholders import check_placeholders, unused
 from tuneline.records import PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
@@ -122,7 +122,11 @@ def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str
     if both := spec.space.keys() & fixed.keys():
         raise InputError(f"{', '.join(sorted(both))} is both searched and fixed. Keep it in one place.")
     if not is_function(trainer):
-        check_placeholders(split_command(trainer), middle(spec.space), fixed)
+        check_placeholders(command := split_command(trainer), middle(spec.space), fixed)
+        parcel.warnings += [
+            f"fixed gives {name}, but the command has no {{{name}}} or {{*}}, so it never gets that value."
+            for name in unused(command, fixed)
+        ]
     elif callable(trainer):
         bind(middle(spec.space), trainer)
     return parcel.pack(trainer, fixed)

@@ -10,7 +10,7 @@ import tuneline
 
 def train(level, steps=8, saves=True, loads=True, pause=0):
     """Its loss falls towards `level`."""
-    checkpoint = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
+    checkpoint = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], f"host-{os.environ['TUNELINE_HOST_INDEX']}")
     first = int(checkpoint.read_text()) + 1 if loads and checkpoint.exists() else 1
     for step in range(first, steps + 1):
         print(f"ran {step} on {os.uname().nodename}", flush=True)

@@ -157,3 +157,10 @@ def test_a_goal_and_a_limit_of_failures_end_a_search():
         tuneline.ExperimentFailed, match="2 failed, which is all that max_failed_trials allows"
     ):
         tuneline.tune(lambda x: 1 / 0, space, maximize="score", max_failed_trials=2, **options)
+
+
+def test_a_fixed_value_that_a_command_never_gets_is_warned_of():
+    result = tuneline.tune(
+        "echo loss={x}", {"x": Choice([1])}, minimize="loss", algorithm="grid", fixed={"epochs": 3}
+    )
+    assert len(result.warnings) == 1 and "no {epochs}" in result.warnings[0]

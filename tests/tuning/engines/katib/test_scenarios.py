@@ -72,7 +72,7 @@ def test_a_search_is_submitted_once_and_its_result_outlives_the_experiment(bench
     assert (result.params, type(result.params["x"]), result.objective.value) == ({"x": 2}, int, 0.2)
     assert states(result.trials) == {2: State.SUCCEEDED, 3: State.SUCCEEDED}
     assert result.status.url == f"https://kubeflow.example.com/katib/experiment/{bench.namespace}/success"
-    curve = handle.folder.attempt(result.best_trial, 1).metrics["loss"].curve
+    curve = result.trials[result.status.best].curves["loss"]
     assert curve == [(1, 0.9), (2, 0.2)]
 
     elsewhere = tuneline.KatibController(store="other-store")

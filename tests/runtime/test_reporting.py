@@ -1,0 +1,95 @@
+"""`report` means the same wherever a trainer runs."""
+
+import os
+import re
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import stepping
+from helpers import eventually, kill
+
+import tuneline
+from tuneline import Choice
+
+LEVELS = {"level": Choice([0.0, 1.0, 2.0, 3.0])}
+HALVING = {
+    "minimize": "loss",
+    "algorithm": "grid",
+    "trial_steps": 8,
+    "min_trial_steps": 2,
+    "max_concurrent": 1,
+}
+
+
+def test_outside_a_task_it_only_prints(capsys, workspace):
+    tuneline.report(step=3, loss=0.5)
+    assert capsys.readouterr().out == "[tuneline] step=3.0 loss=0.5\n"
+    assert list(workspace.iterdir()) == []
+
+
+def in_a_thread(level):
+    worker = threading.Thread(target=stepping.train, args=[level])
+    worker.start()
+    worker.join()
+
+
+def first_host_reports(level):
+    """The other host waits, as it would in a collective, until the first has trained to the end."""
+    done = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "done")
+    if os.environ["TUNELINE_HOST_INDEX"] == "0":
+        stepping.train(level)
+        done.touch()
+    while not done.exists():
+        time.sleep(0.05)
+
+
+def swallowing(level):
+    try:
+        stepping.train(level)
+    except BaseException:
+        return -1.0
+
+
+@pytest.mark.parametrize(
+    ("trainer", "options"),
+    [
+        (stepping.train, {"reuse_workers": True}),
+        ("sh train.sh {level}", {}),
+        ("python3 stepping.py {level}", {"hosts": 2}),
+        (first_host_reports, {"hosts": 2}),
+        (in_a_thread, {}),
+        (swallowing, {}),
+    ],
+    ids=["reused worker", "through a shell", "two hosts", "one host of two", "in a thread", "exit swallowed"],
+)
+def test_a_trial_pauses_at_its_exact_step(trainer, options):
+    shutil.copy(stepping.__file__, "stepping.py")
+    Path("train.sh").write_text('python3 stepping.py "$1" | cat\n')
+    result = tuneline.tune(trainer, LEVELS, **HALVING, **options)
+    assert [(trial.steps, trial.attempts) for trial in result.trials] == [(8, 2), (2, 1), (2, 1), (2, 1)]
+    assert [trial.metrics["loss"] for trial in result.trials] == [1 / 8, 1.5, 2.5, 3.5]
+    assert result.trials[0].curves["loss"] == [(step, 1 / step) for step in range(1, 9)]
+    last = max(map(int, re.findall(r"ran (\d+)", tuneline.attach(result.id).logs(1))))
+    assert last == 2
+
+
+def test_each_trial_of_a_pack_has_its_own_steps():
+    def train(level):
+        for step in (10, 20):
+            tuneline.report(step=step, loss=level + step)
+
+    result = tuneline.tune(train, LEVELS, minimize="loss", algorithm="grid", pack=4)
+    assert [trial.curves["loss"] for trial in result.trials] == [
+        [(10, n + 10), (20, n + 20)] for n in range(4)
+    ]
+
+
+def test_a_lost_attempt_keeps_what_it_had_reported(workspace):
+    job = tuneline.run(stepping.until_told).run_async(str(workspace / "release"))
+    eventually(lambda: job.status().tasks[0].metrics.get("loss") == 0.25)
+    kill(job.id, "runner", "child")
+    assert eventually(lambda: job.folder.attempt("0", 1)).metrics["loss"].curve == [(10, 0.5), (20, 0.25)]
+    job.cancel()
