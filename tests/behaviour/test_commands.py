@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import REPO, cli, cli_json
+from helpers import REPO, cli, cli_json, eventually
 
 import tuneline
 
@@ -69,3 +69,21 @@ def test_values_that_no_file_can_hold_are_refused_before_anything_starts():
     with pytest.raises(tuneline.InputError, match="cannot be nested"):
         tuneline.map("cat {*.json}", {"model": [{}, "svm"], "model.C": [1]})
     assert cli_json("list")["runs"] == []
+
+
+def test_a_task_that_is_stopped_says_so(backend, gone):
+    batch = tuneline.map(["sh", "-c", "kill -STOP $$"])
+    eventually(lambda: batch.status().reason == "Stopped")
+    assert (batch.status().state, batch.statuses()[0].reason) == ("RUNNING", "Stopped")
+    assert batch.cancel().state == "CANCELLED"
+    gone(batch.id)
+
+
+def test_a_client_follows_a_batch_through_its_pages(backend):
+    options = {"tasks_per_pod": 40, "max_concurrent": 1, "canary": False, "minimize": "loss", "id": "paged"}
+    batch, sizes = tuneline.map("echo loss={n}", {"n": range(20, 0, -1)}, **options), set()
+    assert batch.wait(progress=lambda status: sizes.add(len(status.tasks))).best_task.args == {"n": 1}
+    assert sizes == {20}
+    assert tuneline.map("echo loss={n}", {"n": range(20, 0, -1)}, **options).status().state == "SUCCEEDED"
+    with pytest.raises(tuneline.InputError, match=r"What differs: argument n\."):
+        tuneline.map("echo loss={n}", {"n": range(20)}, **options)
