@@ -18,13 +18,14 @@ import tuneline
 def traffic(tasks: int) -> None:
     """The bytes that a waiting client reads, and that the driver writes, in a batch of empty commands."""
     batch = tuneline.map("true {n}", {"n": range(tasks)}, max_concurrent=1, code="")
-    driver = next(each for each in psutil.process_iter(["cmdline"]) if _drives(each, batch.id))
+    while not (drivers := [each for each in psutil.process_iter(["cmdline"]) if _drives(each, batch.id)]):
+        time.sleep(0.05)
     client, written = psutil.Process(), 0
 
     def sample(_: object) -> None:
         nonlocal written
         with contextlib.suppress(psutil.Error):
-            written = driver.io_counters().write_chars
+            written = drivers[0].io_counters().write_chars
 
     before, began = client.io_counters().read_chars, time.perf_counter()
     batch.wait(progress=sample)

@@ -14,7 +14,7 @@ from tuneline.jobs.kubernetes.pod_outcomes import container_state
 from tuneline.jobs.summary import measure
 from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome
-from tuneline.records import Attempt, Measurements, Record, State, TaskStatus
+from tuneline.records import Attempt, Interim, Measurements, Record, State, TaskStatus
 from tuneline.tuning.engines.katib.experiments import prepared
 from tuneline.tuning.engines.katib.objects import (
     EXPERIMENT_LABEL,
@@ -127,6 +127,8 @@ class Journal:
                 self._interims[trial.name] = time.monotonic() + self._folder.store.pace, attempts, shown
             measure(trial, shown, self._run)
             trial.attempts, trial.steps = max(attempts, 1), shown.steps
+            if isinstance(shown, Interim) and trial.state is State.RUNNING and not trial.reason:
+                trial.outcome = shown.outcome  # It says whether the trainer is stopped, or silent.
 
     def _commit(self, trials: list[Object], cut: Outcome | None) -> None:
         with ThreadPoolExecutor(8) as pool:
