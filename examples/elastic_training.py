@@ -19,7 +19,7 @@ def train(epochs: int = 5, batch_size: int = 64) -> float:
     import keras
 
     from tuneline.katib_experiments.digits_data import load_split
-    from tuneline.keras import Checkpoint, ReportMetrics
+    from tuneline.keras import ReportAndResume
     from tuneline.runtime.hosts_data import host_share
 
     print(f"Process {os.getpid()} is one of {jax.process_count()}.")
@@ -32,7 +32,7 @@ def train(epochs: int = 5, batch_size: int = 64) -> float:
         batch_size=batch_size // jax.process_count(),
         epochs=epochs,
         shuffle=False,
-        callbacks=[Checkpoint(interval="10s"), ReportMetrics()],
+        callbacks=[ReportAndResume(interval="10s")],
         verbose=0,
     )
     return history.history["accuracy"][-1]

@@ -15,7 +15,7 @@ jax = import_extra("jax", "train", "The digits trainer")
 keras = import_extra("keras", "train", "The digits trainer")
 
 from tuneline.katib_experiments.digits_data import CLASSES, PIXELS, load_split  # noqa: E402
-from tuneline.keras import Checkpoint, ReportMetrics  # noqa: E402
+from tuneline.keras import ReportAndResume  # noqa: E402
 from tuneline.runtime.hosts_data import host_share  # noqa: E402
 
 __all__ = ["MODEL_FILE", "evaluate", "train"]
@@ -52,7 +52,7 @@ def train(
         validation_batch_size=len(validation[1]),
         batch_size=batch_size // hosts,
         epochs=epochs,
-        callbacks=[Checkpoint(), ReportMetrics()],
+        callbacks=[ReportAndResume()],
         verbose=0,
     )
     if (outputs := os.environ.get("TUNELINE_OUTPUT_DIR")) and jax.process_index() == 0:

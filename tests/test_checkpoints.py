@@ -3,11 +3,13 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from helpers import REPO
 
+import tuneline
 from tuneline import InputError
 from tuneline.checkpoints import Checkpoints
 from tuneline.runtime.hosts_data import host_share
@@ -99,3 +101,23 @@ def test_a_share_holds_whole_batches_only():
     assert host_share(np.arange(9), batch_size=4)[0].tolist() == [*range(8)]
     with pytest.raises(InputError, match="same number"):
         host_share(np.arange(9), np.arange(8), batch_size=4)
+
+
+def test_a_save_is_whole_before_a_report_that_may_pause():
+    def train(level):
+        rename = os.rename
+        os.rename = lambda *args, **kwargs: (time.sleep(0.5), rename(*args, **kwargs))[1]  # A slow disk.
+        with Checkpoints(every=1) as checkpoints:
+            for step in range(checkpoints.restore(np.zeros(1))[0] + 1, 3):
+                checkpoints.step(step, np.zeros(1))
+                try:
+                    tuneline.report(step=step, loss=level)
+                except SystemExit:
+                    print(f"paused at {step} with {checkpoints.latest} saved", flush=True)
+                    raise
+
+    space = {"level": tuneline.Choice([0, 1])}
+    halving = {"algorithm": "grid", "trial_steps": 2, "max_concurrent": 1}
+    search = tuneline.tune_async(train, space, minimize="loss", **halving)
+    assert search.wait().warnings == []
+    assert "paused at 1 with 1 saved" in search.logs(0)

@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 from tuneline.durations import Duration, seconds
 from tuneline.errors import InputError, SetupError, import_extra
 from tuneline.runtime.multihost.step_file import ProgressFile, latest_step
+from tuneline.runtime.reporting import before_waiting
 
 __all__ = ["Checkpoints"]
 
@@ -34,6 +35,7 @@ class Checkpoints:
 
     `directory` defaults to the task's checkpoint folder; outside a task nothing is then saved. A checkpoint
     is due every `every` steps if that is given, and otherwise every `interval`. The last `keep` are kept.
+    A save that is under way is finished before a `tuneline.report` that may pause the trial.
     """
 
     def __init__(
@@ -60,6 +62,8 @@ class Checkpoints:
     def __enter__(self) -> Self:
         if self.directory is not None:
             self._progress = ProgressFile.open(self.directory, self._cleanup)
+            before_waiting.append(self.wait)
+            self._cleanup.callback(before_waiting.remove, self.wait)
             if threading.current_thread() is threading.main_thread():
                 previous = signal.signal(signal.SIGTERM, self._warn)
                 self._cleanup.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
@@ -67,6 +71,11 @@ class Checkpoints:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         self.close(wait=error_type is None or _hosts() == 1)  # A save cannot finish without a lost peer.
+
+    def wait(self) -> None:
+        """Return once the save that is under way is whole."""
+        if manager := self.__dict__.get("_manager"):
+            manager.wait_until_finished()
 
     def close(self, wait: bool = True) -> None:
         """Finish the save that is under way, and hand SIGTERM back, with one that is still unanswered."""

@@ -17,6 +17,7 @@ from tuneline.settings import Settings
 RELEASED = Path(__file__).with_name("released.json")
 MODULES = ["", ".components", ".elastic", ".kubeflow", ".models", ".params", ".pipelines", ".reports"]
 MODULES += [".runtime.callbacks", ".runtime.checkpoints", ".runtime.hosts_data", ".katib_experiments.digits"]
+MODULES += [".keras", ".checkpoints"]
 
 
 def names_of(path, thing):

@@ -52,6 +52,10 @@ class Sender:
         _, until, reports = self._terms
         return reports == 1 or (step is not None and until is not None and step >= until)
 
+    def may_pause_at(self, step: float | None) -> bool:
+        """Whether the reply to a report that waits at this step may be a pause."""
+        return step is None or (self._terms.until is not None and step >= self._terms.until)
+
     def must_wait(self, step: float | None, values: dict[str, float]) -> bool:
         return self._objective in values and self.waits_at(step)
 

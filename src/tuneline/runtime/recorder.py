@@ -107,7 +107,9 @@ class Recorder:
         if self.verdict or gate is None:
             return Reply(go_on=self.verdict is None)
         if self._numbered is None or series is None:
-            return Reply(reports=1)  # The first report shows how it counts, and where it has resumed.
+            # The first report shows how it counts, and where it has resumed: after a loss, that is anywhere.
+            lost = bool(self._earlier) and not self._was_paused
+            return Reply(until=None if gate.counted else 0 if lost else gate.step, reports=1)
         if self._numbered and not gate.counted:
             return Reply(until=gate.step)
         return Reply(reports=max(1, math.ceil(gate.step - (series.count if gate.counted else series.step))))

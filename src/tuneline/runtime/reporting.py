@@ -53,7 +53,7 @@ def deliver(given: Mapping[str, Any], position: int = 0) -> None:
         sender = _connect()
         waits = sender is not None and sender.must_wait(step, values)
         if sender is None or sender.go_on:
-            for prepare in before_waiting if waits else ():
+            for prepare in before_waiting if waits and sender and sender.may_pause_at(step) else ():
                 prepare()
             _print(values)
         if sender is not None and sender.go_on:
@@ -66,6 +66,12 @@ def deliver(given: Mapping[str, Any], position: int = 0) -> None:
 def ended_early() -> bool:
     """Whether this task has been told to pause or stop."""
     return _sender is not None and _sender.address == os.environ.get(VARIABLE) and not _sender.go_on
+
+
+def may_pause_later() -> bool:
+    """Whether a search may yet pause this task at a step that it reports."""
+    with _lock:
+        return (sender := _connect()) is not None and sender.may_pause_at(math.inf)
 
 
 def in_task() -> bool:
