@@ -26,6 +26,11 @@ def check_model(
     code: str = "",
     run_id: str = "",
     step_name: str = "",
+    algorithm: str = "",
+    trial_steps: int = 0,
+    min_trial_steps: int = 0,
+    max_total_steps: int = 0,
+    score: str = "",
 ) -> NamedTuple("Outputs", [("changed", bool), ("params", str), ("recipe", str)]):  # type: ignore[valid-type]
     """Tell whether a model's data, code or settings differ from those of the version that was judged last.
 

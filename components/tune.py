@@ -24,6 +24,12 @@ def tune(
     code: str = "",
     run_id: str = "",
     step_name: str = "",
+    algorithm: str = "",
+    trial_steps: int = 0,
+    min_trial_steps: int = 0,
+    max_total_steps: int = 0,
+    score: str = "",
+    engine: str = "",
 ) -> NamedTuple("Outputs", [("params", str), ("objective", float), ("experiment_id", str)]):  # type: ignore[valid-type]
     """Run a Katib Experiment, on Katib or the embedded engine, and give its best parameters.
 
@@ -43,6 +49,12 @@ def tune(
         code: The hash of a code snapshot. Empty: the code is importable where it runs.
         run_id: Filled in by tuneline.
         step_name: Filled in by tuneline.
+        algorithm: Replaces the Experiment's algorithm, and keeps its seed. `auto` needs the embedded engine.
+        trial_steps: The steps of a full training. It turns on halving, which needs the embedded engine.
+        min_trial_steps: The step at which trials are first compared.
+        max_total_steps: The steps that all trials together may run. It needs the embedded engine.
+        score: Which of the objective's values counts: best, last or mean. Empty: the Experiment's choice.
+        engine: embedded or katib. Empty: the profile's, which on a cluster is Katib.
 
     Returns:
         params: The best and the fixed parameters, typed, as JSON text.

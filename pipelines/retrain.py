@@ -27,6 +27,12 @@ def retrain(
     min_hosts: int = 0,
     options: str = "",
     code: str = "",
+    algorithm: str = "",
+    trial_steps: int = 0,
+    min_trial_steps: int = 0,
+    max_total_steps: int = 0,
+    score: str = "",
+    engine: str = "",
 ) -> None:
     """If the data, code or settings have changed: tune, train, and promote the model if it is better."""
     loaded = load_dataset(source=data, code=code)
@@ -36,6 +42,11 @@ def retrain(
         "fixed": fixed,
         "max_trials": max_trials,
         "max_duration": max_duration,
+        "algorithm": algorithm,
+        "trial_steps": trial_steps,
+        "min_trial_steps": min_trial_steps,
+        "max_total_steps": max_total_steps,
+        "score": score,
     }
     training = {"trainer": trainer, "overrides": overrides, "hosts": hosts}
     rule = {"name": name, "evaluator": evaluator, "metric": metric, "direction": direction, "margin": margin}
@@ -45,7 +56,7 @@ def retrain(
 
     job |= {"dataset": loaded.outputs["dataset"], "spot": spot}
     with dsl.If(checked.outputs["changed"] == True, name="changed"):  # noqa: E712
-        tuned = tune(trainer=trainer, initial=checked.outputs["params"], **search, **job)
+        tuned = tune(trainer=trainer, initial=checked.outputs["params"], engine=engine, **search, **job)
         model = train(params=tuned.outputs["params"], min_hosts=min_hosts, **training, **job).outputs["model"]
         scores = evaluate(evaluator=evaluator, model=model, **job).outputs["scores"]
         promote(model=model, scores=scores, recipe=checked.outputs["recipe"], **rule, **job)

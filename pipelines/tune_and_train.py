@@ -27,6 +27,12 @@ def tune_and_train(
     min_hosts: int = 0,
     options: str = "",
     code: str = "",
+    algorithm: str = "",
+    trial_steps: int = 0,
+    min_trial_steps: int = 0,
+    max_total_steps: int = 0,
+    score: str = "",
+    engine: str = "",
 ) -> Outputs:
     """Load data, tune, train with the best hyperparameters, and evaluate the model."""
     dataset = load_dataset(source=data, code=code).outputs["dataset"]
@@ -37,6 +43,12 @@ def tune_and_train(
         fixed=fixed,
         max_trials=max_trials,
         max_duration=max_duration,
+        algorithm=algorithm,
+        trial_steps=trial_steps,
+        min_trial_steps=min_trial_steps,
+        max_total_steps=max_total_steps,
+        score=score,
+        engine=engine,
         **job,
     )
     params = tuned.outputs["params"]

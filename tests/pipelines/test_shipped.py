@@ -86,6 +86,21 @@ def test_retrain_promotes_skips_keeps_and_promotes_again():
     assert len({v.data_fingerprint for v in versions}) == len({v.run_id for v in versions}) == 3
 
 
+def test_retrain_halves_its_search_and_counts_that_as_a_setting():
+    def retrain(**search):
+        rule = {"name": "line", "metric": "error", "direction": "minimize"}
+        return run("retrain", trainer="line_model:descend", trial_steps=4, **rule, **search).stderr
+
+    retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=6)
+    (search,) = [each for each in list_runs() if each.kind == "experiment"]
+    assert sorted((trial.state, trial.steps) for trial in search.tasks) == [
+        ("EARLY_STOPPED", 2),
+        ("SUCCEEDED", 4),
+    ]
+    assert [version.params for version in ModelRegistry().versions("line")] == [search.best_task.params]
+    assert "have changed" in retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=8)
+
+
 def test_the_example_of_a_users_own_pipeline():
     shutil.copytree(REPO / "examples/own_pipeline", "example")
     outputs = cli_json("pipeline run", "pipeline.py:houses", cwd="example")["outputs"]

@@ -1,4 +1,4 @@
-"""The demo: the `tune_and_train` pipeline with its defaults, run here through `kfp.local`."""
+"""The demo: the `tune_and_train` pipeline with a halving search, run here through `kfp.local`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,16 @@ from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.local.local_run import run_local
 from tuneline.settings import Settings
+
+# Sixteen candidates for the epochs of five full trainings.
+_SEARCH = {
+    "engine": "embedded",
+    "algorithm": "auto",
+    "max_trials": 16,
+    "trial_steps": 20,
+    "min_trial_steps": 2,
+    "max_total_steps": 100,
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ def run_demo(settings: Settings) -> Demo:
     if settings.backend == "local":
         import_extra("jax", "all", "The demo")
     spec = compile_pipeline("tune_and_train", settings)
-    outputs = run_local(spec, prepare(spec, {}, settings), settings)
+    outputs = run_local(spec, prepare(spec, _SEARCH, settings), settings)
     return Demo(
         outputs["params"],
         outputs["scores"],

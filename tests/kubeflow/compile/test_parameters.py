@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kfp import dsl
 from line_model import SEARCH
 
-from tuneline.components import train
+from tuneline.components import train, tune
 from tuneline.errors import InputError
 from tuneline.kubeflow import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
@@ -74,13 +74,40 @@ def test_every_mistake_is_reported_at_once():
         ({"options": '{"retrys": 1}'}, "retries"),
         ({"max_duration": "soon"}, "max_duration"),
         ({"max_trials": "-1"}, "max_trials"),
+        ({"trial_steps": "-1"}, "trial_steps"),
+        ({"min_trial_steps": "2"}, "min_trial_steps needs trial_steps"),
+        ({"trial_steps": "9", "max_total_steps": "8"}, "does not cover one training"),
+        ({"algorithm": "autp"}, "Did you mean 'auto'"),
+        ({"score": "latest"}, "'best', 'last' or 'mean'"),
+        ({"engine": "optuna"}, "'embedded' or 'katib'"),
         ({"name": "a/b"}, "not a valid model name"),
     ],
 )
 def test_a_bad_value_is_refused_before_anything_is_stored(values, message):
     with pytest.raises(InputError, match=message):
-        prepared({"trainer": "python3 train.py"} | values)
+        prepared({"trainer": "python3 train.py {learning_rate} {units} {activation}"} | values)
     assert not Path(".tuneline").exists()
+
+
+@pytest.mark.parametrize("values", [{"trial_steps": 20}, {"max_total_steps": 50}, {"algorithm": "auto"}])
+def test_what_katib_cannot_do_is_refused_with_the_way_out(values, caplog):
+    cluster = {"backend": "kubernetes", "image": "team/image:1"}
+    with pytest.raises(InputError, match="embedded"):
+        prepared(values, settings=cluster)
+    for way_out in ({"engine": "embedded"}, {"options": '{"engine": "embedded"}'}):
+        assert prepared(values | way_out, settings=cluster) == values | way_out
+    assert caplog.messages == []
+
+
+def test_a_search_that_a_pipeline_fixes_is_checked_too():
+    @dsl.pipeline
+    def own(experiment: str):
+        tune(experiment=experiment, trainer="tuneline.nothing:train", engine="embedded", trial_steps=8)
+        tune(experiment=SEARCH, trainer="tuneline.nothing:train", max_total_steps=8)
+
+    cluster = load_settings(backend="kubernetes", image="team/image:1")
+    with pytest.raises(InputError, match="Katib cannot count steps"):
+        prepare(compile_pipeline(own, cluster), {"experiment": SEARCH}, cluster)
 
 
 def test_a_required_parameter_may_be_missing_only_from_a_partial_set():

@@ -5,6 +5,8 @@ import os
 import time
 from pathlib import Path
 
+import tuneline
+
 AWKWARD = {
     "text": "a 'b' \"c\"\n$$ $(HOME) {{$.x}} {{workflow.name}} [[RunUUID]] python3 /kfp-workspace é",
     "code": "007",
@@ -39,6 +41,14 @@ def error(slope, rows):
 def train(data, slope, **others):
     Path(os.environ["TUNELINE_OUTPUT_DIR"], "model.json").write_text(json.dumps({"slope": slope, **others}))
     return {"error": error(slope, json.loads(Path(data, "train.json").read_text()))}
+
+
+def descend(data, slope):
+    """`train` in four steps, from which it can resume."""
+    saved = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
+    for step in range(int(saved.read_text()) + 1 if saved.exists() else 1, 5):
+        saved.write_text(str(step))
+        tuneline.report(step=step, error=train(data, slope)["error"] + 1 / step)
 
 
 def evaluate(model, data):

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import fields
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,7 @@ from tuneline.jobs.snapshot import upload_snapshot
 from tuneline.jobs.trainers import is_function, split_command
 from tuneline.kubeflow.compile.experiment_input import is_file, read_experiment
 from tuneline.kubeflow.compile.pipeline_spec import Spec, Use
+from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.escaping import protect, restore
 from tuneline.models import check_rule
 from tuneline.params import bind, decode, encode
@@ -39,6 +41,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "STRING": (str, "text"),
 }
 _JSON_OBJECTS = ("params", "fixed", "overrides", "initial", "options", "scores")
+_STEPS = ("trial_steps", "min_trial_steps", "max_total_steps")
+_COUNTS = ("max_trials", "max_concurrent", "hosts", "min_hosts", *_STEPS)
 _PROGRAMS = ("trainer", "evaluator", "command")
 
 
@@ -75,9 +79,10 @@ def prepare(
                     and not settings.kfp_host
                 ):
                     _check_importable(name, value, Path(code_dir or "."))
+    engines = _check_searches(uses, defaults | given, settings)
     for name, text in texts.items():
         if text and "experiment" in roles[name]:
-            texts[name] = _experiment(text, settings)
+            texts[name] = _experiment(text, engines.get(name, settings))
     sources = {name: text for name, text in texts.items() if "source" in roles[name]}
     paths = {name: path for name, text in sources.items() if (path := _local_data(name, text))}
     texts |= {name: _reachable(name, path, settings, recurring) for name, path in paths.items()}
@@ -176,7 +181,7 @@ def _check(use: Use, name: str, value: Any) -> None:
             parse_accelerator(value)
         case "max_duration" | "timeout":
             seconds(value, name)
-        case "max_trials" | "max_concurrent" | "hosts" | "min_hosts" if value < 0:
+        case counted if counted in _COUNTS and value < 0:
             raise InputError(f"{name} is {value}. Give a positive number, or 0 for the default.")
         case "direction" | "margin":
             check_rule(**{use.name: value})
@@ -184,6 +189,31 @@ def _check(use: Use, name: str, value: Any) -> None:
             safe_name(value, "model name")
         case "trainer" | "evaluator" | "command" if not is_function(value):
             split_command(value)
+
+
+def _check_searches(uses: list[Use], values: Mapping[str, Any], profile: Settings) -> dict[str, Settings]:
+    """Refuse what an engine cannot do. Returns the settings of each parameter that holds an Experiment."""
+    found, shaping = {}, {"options", *(each.name for each in fields(SearchInputs))}
+    for step in {use.step: None for use in uses if use.component == "tune"}:
+        own = {use.name: use for use in uses if use.step == step and use.name in shaping}
+        given = {name: _known_value(use, values) for name, use in own.items()}
+        known = {name: value for name, value in given.items() if value is not None}
+        options = _convert("options", known.pop("options", "") or "{}", "STRUCT")
+        search = SearchInputs(known.pop("experiment", ""), **known)
+        settings = search.settings(profile, options)
+        if search.experiment and None not in given.values():
+            search.check(settings)
+        if parameter := own["experiment"].input:
+            found[parameter] = settings
+    return found
+
+
+def _known_value(use: Use, values: Mapping[str, Any]) -> Any:
+    """None if only the run can tell, as when another step gives it."""
+    if not use.constant:
+        return values.get(use.input or "")
+    value = use.constant["constant"]
+    return value if not isinstance(value, str) else None if "{{$" in value else restore(value)
 
 
 def _check_importable(name: str, program: str, project: Path) -> None:

@@ -26,6 +26,7 @@ class Use:
     name: str
     input: str | None = None
     constant: Node | None = None  # Its key "constant" holds the value.
+    step: int = 0  # The same for the inputs of one step.
 
 
 class Spec:
@@ -80,7 +81,8 @@ class Spec:
             for name, source in task.get("inputs", {}).get("parameters", {}).items():
                 outer = scope.get(source.get("componentInputParameter"))
                 outer = outer or Use(None, name, constant=source.get("runtimeValue"))
-                given[name] = Use(function if name in declared else None, name, outer.input, outer.constant)
+                reader = function if name in declared else None
+                given[name] = Use(reader, name, outer.input, outer.constant, id(task))
             if "dag" not in component:
                 yield from given.values()
                 continue

@@ -9,10 +9,14 @@ from tuneline.models import ModelRegistry, Scores, Version, check_rule
 from tuneline.params import encode
 from tuneline.settings import load_settings
 
+# So that a recipe which was stored before these inputs existed still matches.
+_COUNTED_IF_GIVEN = ("algorithm", "trial_steps", "min_trial_steps", "max_total_steps", "score")
+
 
 def check_model(step: Step, name: str, force: bool, **inputs: Any) -> tuple[bool, str, str]:
     inputs["margin"] = float(inputs["margin"])  # On a cluster, 1.0 arrives as 1.
     check_rule(inputs["direction"], inputs["margin"])
+    inputs = {key: value for key, value in inputs.items() if value or key not in _COUNTED_IF_GIVEN}
     recipe = digest([inputs, step.code, step.job_options, load_settings().image])
     registry = ModelRegistry()
     if (last := registry.last_decision(name)) is None:

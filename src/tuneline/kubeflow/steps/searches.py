@@ -1,6 +1,5 @@
 """Steps that look for the best parameters: an Experiment of the step's own, someone else's, or a sweep."""
 
-import copy
 import logging
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from tuneline.errors import InputError, TaskFailed
 from tuneline.jobs import commands
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import Progress, describe_counts, describe_failures
-from tuneline.kubeflow.compile.experiment_input import read_experiment
+from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.params import Choice, Dimension, Float, decode, encode
 from tuneline.records import State
@@ -24,25 +23,20 @@ Best = tuple[str, float, str]
 
 def tune(
     step: Step,
-    experiment: str,
     metrics: Artifact,
     report: Artifact,
-    trainer: str,
     dataset: Artifact | None,
     fixed: str,
     initial: str,
-    max_trials: int,
-    max_duration: str,
+    **inputs: Any,
 ) -> Best:
-    constants, settings = json_object(fixed, "fixed"), load_settings()
+    constants, asked = json_object(fixed, "fixed"), SearchInputs(**inputs)
+    settings = asked.settings(load_settings(), step.job_options)
     with step.project():
-        search = _with_budget(
-            read_experiment(experiment, settings, has_trainer=bool(trainer)), int(max_trials)
-        )
-    options = step.submission(search.name)
-    options["max_duration"] = max_duration or None
+        search = asked.read(settings)
+    options = asked.options(step.submission(search.name))
     options["initial"] = _within_space(json_object(initial, "initial"), search)
-    if trainer:
+    if trainer := asked.trainer:
         handle = tune_async(trainer, experiment=search, fixed=constants | data_argument(dataset), **options)
     elif dataset or constants:
         raise InputError(
@@ -119,18 +113,6 @@ def _best(
     log_metrics(metrics, result.status.best_task.metrics)
     print(f"Best parameters: {result.params}")
     return encode(fixed | result.params), float(result.objective.value), handle.id
-
-
-def _with_budget(search: Experiment, trials: int) -> Experiment:
-    if not trials:
-        return search
-    if trials < 0:
-        raise InputError(f"max_trials is {trials}. Give a positive number, or 0 for the Experiment's own.")
-    changed = Experiment(copy.deepcopy(search.manifest))
-    changed.spec.update(maxTrialCount=trials, parallelTrialCount=min(search.parallel_trials, trials))
-    if search.max_failed_trials:
-        changed.spec["maxFailedTrialCount"] = min(search.max_failed_trials, trials)
-    return changed
 
 
 def _within_space(params: dict[str, Any], search: Experiment) -> list[dict[str, Any]]:

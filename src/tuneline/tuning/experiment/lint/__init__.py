@@ -22,9 +22,10 @@ def check(report: Report, engine: str | None = None) -> list[Finding]:
     findings = report.findings
     if engine == "embedded":
         # A file may go on to a cluster, so its author still hears of what Katib could not run.
+        portable = not report.generated and report.spec.get("algorithm", {}).get("algorithmName") != "auto"
         findings = [
             replace(each, severity="warning") if each.katib_only else each
             for each in findings
-            if not each.katib_only or (each.severity == "error" and not report.generated)
+            if not each.katib_only or (each.severity == "error" and portable)
         ]
     return sorted(findings, key=lambda finding: finding.line or 0)
