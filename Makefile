@@ -49,8 +49,8 @@ test-live: dev ## Run the tests that need real Katib and Kubeflow Pipelines.
 test-faults: dev ## Interrupt real work TUNELINE_TEST_FAULTS times.
 	$(PYTEST) -m faults $(PYTEST_ARGS)
 
-bench: $(VENV)/.bench ## Time sweeps.
-	$(RUN) python benchmarks/sweeps.py
+bench: $(VENV)/.bench ## Time searches beside Optuna. BENCH_ARGS names rows.
+	$(RUN) python benchmarks/sweeps.py $(BENCH_ARGS)
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
