@@ -91,14 +91,14 @@ def test_retrain_halves_its_search_and_counts_that_as_a_setting():
         rule = {"name": "line", "metric": "error", "direction": "minimize"}
         return run("retrain", trainer="line_model:descend", trial_steps=4, **rule, **search).stderr
 
-    retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=6)
+    retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=8)
     (search,) = [each for each in list_runs() if each.kind == "experiment"]
     assert sorted((trial.state, trial.steps) for trial in search.tasks) == [
         ("EARLY_STOPPED", 2),
         ("SUCCEEDED", 4),
     ]
     assert [version.params for version in ModelRegistry().versions("line")] == [search.best_task.params]
-    assert "have changed" in retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=8)
+    assert "have changed" in retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=9)
 
 
 def test_the_example_of_a_users_own_pipeline():

@@ -10,14 +10,14 @@ from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.local.local_run import run_local
 from tuneline.settings import Settings
 
-# Sixteen candidates for the epochs of five full trainings.
+# Twelve candidates, for the epochs of four full trainings.
 _SEARCH = {
     "engine": "embedded",
     "algorithm": "auto",
-    "max_trials": 16,
+    "max_trials": 12,
     "trial_steps": 20,
     "min_trial_steps": 2,
-    "max_total_steps": 100,
+    "max_total_steps": 80,
 }
 
 
