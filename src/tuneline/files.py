@@ -92,7 +92,7 @@ def whole_file(path: Path, *, replace: bool = True, durable: bool = False) -> It
         partial.unlink(missing_ok=True)
 
 
-def sync_path(path: Path) -> None:
+def sync_path(path: str | Path) -> None:
     """Put a file's bytes, or a folder's names, on the disk. One that is gone is skipped."""
     try:
         descriptor = os.open(path, os.O_RDONLY)

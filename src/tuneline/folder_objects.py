@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import stat
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import IO
 from tuneline.files import PARTIAL, broken_link, sync_path, walk, warn_once, whole_file
 
 _CHUNK = 8 << 20
-_COARSEST_CLOCK_NS = 2 * 10**9
 # What a killed writer leaves. Earlier releases wrote a record or a log's chunk as NAME#1 first.
 _UNFINISHED = re.compile(rf"({re.escape(PARTIAL)}|(\.json|\b\d{{20}})#\d+)$")
 
@@ -23,7 +21,7 @@ class FolderObjects:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._synced: dict[Path, tuple[int, int]] = {}  # A folder's inode and change time at its last sync.
+        self._named: set[str] = set()  # The folders whose own names are known to be on the disk.
 
     def get(self, key: str, span: tuple[int, int] | None) -> bytes:
         with (self.root / key).open("rb") as file:
@@ -62,8 +60,8 @@ class FolderObjects:
 
     def make_folder(self, folder: Path) -> None:
         try:
-            if folder.is_relative_to(self.root):
-                self._make_root()
+            if not folder.parent.is_dir() or self.root in (folder, folder.parent):
+                self._make_root_for(folder)
             folder.mkdir(parents=True, exist_ok=True)
         except FileExistsError as error:
             self._refuse_broken_link(folder)
@@ -93,6 +91,7 @@ class FolderObjects:
 
     def delete_tree(self, prefix: str) -> None:
         path = self.root / prefix
+        self._named.clear()
         if path.is_symlink():
             path.unlink()
         elif path.is_dir():
@@ -100,17 +99,17 @@ class FolderObjects:
 
     def sync(self, keys: Iterable[str]) -> None:
         files: set[str] = set()
-        folders: set[Path] = set()
+        folders: set[str] = set()
         for key in keys:
             if (self.root / key).is_dir():
                 below = self.tree(key)
                 files.update(name for name in below if not name.endswith("/"))
-                folders.update(Path(name) for name in (key, *below) if name not in files)
+                folders.update(name.rstrip("/") for name in (key, *below) if name not in files)
             elif (self.root / key).is_file():
                 files.add(key)
         for key in sorted(files):
             sync_path(self.root / key)
-        self._sync_folders(folders | {Path(key).parent for key in files})
+        self._sync_folders(folders | set(map(os.path.dirname, files)))
 
     def _write(self, key: str, data: bytes | IO[bytes], *, replace: bool, durable: bool) -> None:
         path = self.root / key
@@ -122,21 +121,24 @@ class FolderObjects:
             else:
                 shutil.copyfileobj(data, file, _CHUNK)
         if durable:
-            self._sync_folders({Path(key).parent})
+            self._sync_folders({os.path.dirname(key)})
 
-    def _sync_folders(self, folders: set[Path]) -> None:
-        """Sync folders and those that lead to them, but none that is unchanged since its last sync."""
-        for folder in sorted(folders.union(*(each.parents for each in folders)), reverse=True):
-            with suppress(FileNotFoundError):
-                now, found = time.time_ns(), (self.root / folder).stat()
-                state = (found.st_ino, found.st_ctime_ns)
-                if self._synced.get(folder) != state:
-                    sync_path(self.root / folder)
-                    if now - found.st_ctime_ns > _COARSEST_CLOCK_NS:  # Else a change may keep this time.
-                        self._synced[folder] = state
+    def _sync_folders(self, keys: set[str]) -> None:
+        """Sync folders, and those above them as far as one whose name is on the disk already."""
+        root = str(self.root)
+        folders, named = {os.path.join(root, key) if key else root for key in keys}, set[str]()
+        for folder in list(folders):
+            while folder != root and folder not in self._named:
+                named.add(folder)
+                folders.add(folder := os.path.dirname(folder))
+        for folder in sorted(folders, reverse=True):
+            sync_path(folder)
+        self._named |= named
 
-    def _make_root(self) -> None:
-        missing = [folder for folder in (self.root, *self.root.parents) if not folder.exists()]
+    def _make_root_for(self, folder: Path) -> None:
+        if not folder.is_relative_to(self.root):
+            return
+        missing = [each for each in (self.root, *self.root.parents) if not each.exists()]
         self.root.mkdir(parents=True, exist_ok=True)
         with os.scandir(self.root) as entries:
             is_empty = next(entries, None) is None
@@ -144,9 +146,9 @@ class FolderObjects:
         if is_empty and not self.root.samefile("."):
             with suppress(FileExistsError), (self.root / ".gitignore").open("x") as file:
                 file.write("*\n")
-        for folder in missing:
+        for each in missing:
             with suppress(PermissionError):
-                sync_path(folder.parent)
+                sync_path(each.parent)
 
     @staticmethod
     def _refuse_broken_link(path: Path) -> None:

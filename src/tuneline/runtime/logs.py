@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 from tuneline.credentials import credentials, masked_urls
 from tuneline.layout import RunFolder
@@ -24,7 +25,6 @@ class LogWriter:
 
     def __init__(self, store: Store, attempt_prefix: str) -> None:
         self._store, self._prefix = store, f"{attempt_prefix}/log"
-        self._secrets = [os.fsencode(secret) for secret in credentials()]
         self._buffer = bytearray()
         self._stored_tail = b""
         self._flushed = time.monotonic()
@@ -42,9 +42,15 @@ class LogWriter:
     @property
     def tail(self) -> str:
         """The last few lines, as plain text."""
+        if not (self._stored_tail or self._buffer):
+            return ""
         end = self._masked(self._stored_tail + self._buffer[-_TAIL_BYTES:])
         lines = [line.rstrip() for line in plain(end).split("\n") if line.strip()]
         return "\n".join(line[:_TAIL_WIDTH] for line in lines[-_TAIL_LINES:])
+
+    @cached_property
+    def _secrets(self) -> list[bytes]:
+        return [os.fsencode(secret) for secret in credentials()]
 
     def _store_chunk(self, hold_back: int) -> None:
         self._flushed = time.monotonic()

@@ -121,6 +121,7 @@ class Recorder:
         self._store.sync(self.prefix)
         key = self._folder.result_key(self.task.name, self.task.attempt)
         attempt = attempt.settle(self._store, key, durable=True)
+        self._ring()  # The driver gets on while this attempt is tidied away.
         if self._published:
             self._store.delete(self._interim_key)
         return attempt
@@ -130,7 +131,7 @@ class Recorder:
         return Attempt(
             state=outcome.state,
             reason=outcome.reason,
-            message=redact(outcome.message)[:2000],
+            message=outcome.message and redact(outcome.message)[:2000],
             exit_code=outcome.exit_code,
             started=started,
             **fields | details,

@@ -37,13 +37,14 @@ def serve(folder: RunFolder, unit: str, *, bell: bool) -> int:
             if assignment is None:
                 break
             task = assignment.tasks[0]
-            if not folder.store.exists(folder.result_key(task.name, task.attempt)):
-                if run.options.hosts > 1 and not run.options.pathways:
-                    from tuneline.runtime.multihost.host import run_host
+            if folder.store.exists(folder.result_key(task.name, task.attempt)):
+                ring()
+            elif run.options.hosts > 1 and not run.options.pathways:
+                from tuneline.runtime.multihost.host import run_host
 
-                    return run_host(executor, task)
+                return run_host(executor, task)
+            else:
                 executor.execute(assignment.tasks)
-            ring()
             if assignment.last:
                 break
     return 0

@@ -65,11 +65,11 @@ class TaskFolders:
             self._mirror.save()
         if outcome.reason is Reason.PAUSED and not self._mirror:
             self._store.sync(self._folder.checkpoint_prefix(self._task.name))
-        warnings = self.upload_outputs()
-        for folder in (self.outputs, self.checkpoints) if self._alone else ():
+        in_place = [self.checkpoints] if self._output_mirror else [self.checkpoints, self.outputs]
+        for folder in in_place if self._alone else ():
             with suppress(OSError):
                 folder.rmdir()  # Only if empty.
-        return warnings
+        return self.upload_outputs() if self._output_mirror or os.path.lexists(self.outputs) else []
 
     def _inherit_outputs(self) -> None:
         """A task that was ever paused or pre-empted goes on from there, so what it wrote is still there."""
