@@ -31,6 +31,7 @@ class RunFolder:
         self.inputs_key = f"{self.prefix}/inputs.json"
         self.arguments_key = f"{self.prefix}/inputs.pkl"
         self.function_key = f"{self.prefix}/function.pkl"
+        self.script_key = f"{self.prefix}/script.pkl"
         self.tasks_prefix = f"{self.prefix}/tasks"
         self.units_prefix = f"{self.prefix}/units"
         self.reopenings_prefix = f"{self.prefix}/reopenings"

@@ -11,6 +11,7 @@ from tuneline.errors import InputError
 from tuneline.jobs.batches import BatchHandle
 from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.job import JobHandle
+from tuneline.jobs.local_call import LocalCall
 from tuneline.jobs.parcel import MAX_TASKS, Arguments, Parcel, check_count
 from tuneline.jobs.request import Request, check_options, new_id
 from tuneline.jobs.submission import Submission
@@ -33,8 +34,9 @@ class TaskFunction(Generic[P, R]):
                 f"tuneline.run decorates a function, not {function!r}. Name each option: accelerator=..."
             )
         functools.update_wrapper(self, function, updated=())
-        self.local = function
-        """The plain function, which runs in this process."""
+        self._plain = function
+        self.local: Callable[P, R] = LocalCall(function, self)
+        """Calls it in this process, with `Data` as paths and with a task's folders."""
         self.given = check_options(given)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -46,20 +48,20 @@ class TaskFunction(Generic[P, R]):
         return value
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else TaskFunction(self.local.__get__(instance, owner), self.given)
+        return self if instance is None else TaskFunction(self._plain.__get__(instance, owner), self.given)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By name where it can be, so that the task imports the module and its top level runs there too.
-        name = getattr(self.local, "__qualname__", "")
+        name = getattr(self._plain, "__qualname__", "")
         found = getattr(sys.modules.get(self.__module__), name, None)
-        if self.__module__ != "__main__" and isinstance(found, TaskFunction) and found.local is self.local:
+        if self.__module__ != "__main__" and isinstance(found, TaskFunction) and found._plain is self._plain:
             return load_target, (f"{self.__module__}:{name}",)
-        return _unwrapped, (self.local,)
+        return _unwrapped, (self._plain,)
 
     @listing(RunOptions)
     def options(self, **options: Unpack[RunOptions]) -> "TaskFunction[P, R]":
         """The same function with some options changed."""
-        return TaskFunction(self.local, {**self.given, **options})
+        return TaskFunction(self._plain, {**self.given, **options})
 
     def run_async(self, *args: P.args, **kwargs: P.kwargs) -> JobHandle:
         """Start one call and return at once."""
@@ -102,7 +104,7 @@ class TaskFunction(Generic[P, R]):
 
     def _check_signature(self, calls: list[Arguments]) -> None:
         try:
-            signature = inspect.signature(self.local, follow_wrapped=False)
+            signature = inspect.signature(self._plain, follow_wrapped=False)
         except ValueError:
             return
         for index, (args, kwargs) in enumerate(calls):

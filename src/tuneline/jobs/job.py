@@ -10,6 +10,7 @@ from typing import Any
 from tuneline.durations import Duration
 from tuneline.errors import NotFound, TaskFailed
 from tuneline.jobs.handles import Handle, LogFeed, download_outputs, output_prefix
+from tuneline.jobs.pickling import unpickled
 from tuneline.layout import RunFolder
 from tuneline.records import RunStatus, State, TaskStatus
 
@@ -52,7 +53,7 @@ def task_value(folder: RunFolder, task: TaskStatus) -> Any:
     if task.state is not State.SUCCEEDED:
         raise task_error(folder, task)
     try:
-        return pickle.loads(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/value.pkl"))
+        return unpickled(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/value.pkl"))
     except NotFound:
         return None
     except (EOFError, pickle.UnpicklingError):
@@ -78,7 +79,7 @@ def task_error(folder: RunFolder, task: TaskStatus) -> BaseException:
     if attempt and attempt.traceback:
         # Its class may be missing here, or may not survive pickling.
         with suppress(Exception):
-            error = pickle.loads(
+            error = unpickled(
                 folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/error.pkl")
             )
         error.add_note(f"Remote traceback, from {where}:\n{attempt.traceback.rstrip()}")

@@ -12,14 +12,16 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.data import Data, Uploads
-from tuneline.jobs.pickling import MAX_PICKLE_BYTES, pickled, shown
+from tuneline.jobs.import_paths import command_path, function_path
+from tuneline.jobs.pickling import MAX_PICKLE_BYTES, Contents, pickled, shown
 from tuneline.jobs.project_files import is_shared_folder, project_root
 from tuneline.jobs.request import Request
 from tuneline.jobs.snapshot import Snapshot, pack_snapshot
+from tuneline.jobs.surroundings import Surroundings
 from tuneline.jobs.trainers import Trainer, command_values, is_function, split_command
 from tuneline.layout import RunFolder
 from tuneline.records import Command, Function, Inputs, PodTemplate, TaskInput
-from tuneline.runtime.child.calls import is_installed
+from tuneline.runtime.child.calls import is_installed, is_loading
 
 MAX_TASKS = 100_000
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -29,6 +31,11 @@ class Parcel:
     """It is packed in memory and in temporary files. Nothing reaches the store before `send`."""
 
     def __init__(self, request: Request, *, dry: bool = False) -> None:
+        if is_loading():
+            raise InputError(
+                "A task imports its function's module, and that submits work at its top level, which would "
+                'never end. Put those lines under if __name__ == "__main__":'
+            )
         self.inputs: list[TaskInput] = []
         self.warnings: list[str] = []
         # As they were given, to tell a repeat by.
@@ -39,14 +46,15 @@ class Parcel:
         self._uploads = Uploads(None if dry else request.store)
         if request.settings.env_file:
             self._uploads.paths.add(Path(request.settings.env_file))  # Snapshots leave these out.
-        self._function, self._arguments = b"", bytearray()
+        self._function, self._script, self._arguments = b"", b"", bytearray()
+        self._contents = Contents()
         self._snapshot: Snapshot | None = None
 
     def add_calls(self, calls: Sequence[Arguments]) -> None:
         """A task for each call of a function."""
         self.calls = calls
         for index, (args, kwargs) in enumerate(calls):
-            piece, data = pickled((args, kwargs), self._uploads, f"Input {index}")
+            piece, data = pickled((args, kwargs), self._uploads, f"Input {index}", self._contents)
             display = (
                 kwargs if not args else [*args, kwargs] if kwargs else args[0] if len(args) == 1 else args
             )
@@ -67,10 +75,14 @@ class Parcel:
                 TaskInput(args=shown(row, whole=True), params=command_values(params), data=data)
             )
 
-    def pack(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function | Command:
+    def pack(self, trainer: Trainer, fixed: Mapping[str, Any], seed: int | None = None) -> Function | Command:
         """Call it after the inputs are added, so that the snapshot leaves out their data."""
         self.trainer, self.fixed = trainer, fixed
-        work = self._function_of(trainer, fixed) if is_function(trainer) else self._command_of(trainer, fixed)
+        work: Function | Command
+        if is_function(trainer):
+            work = self._with_script(self._function_of(trainer, fixed), trainer, seed)
+        else:
+            work = self._command_of(trainer, fixed)
         self.warnings += self._uploads.warnings
         arguments = [work.params, getattr(work, "command", ""), *(each.args for each in self.inputs[:100])]
         return work.model_copy(update=self._place(trainer, str(arguments)))
@@ -107,6 +119,7 @@ class Parcel:
             self._snapshot.send(store)
         blobs = {
             folder.function_key: self._function,
+            folder.script_key: self._script,
             folder.arguments_key: bytes(self._arguments),
             folder.inputs_key: Inputs(tasks=self.inputs).to_bytes() if self.inputs else b"",
         }
@@ -120,7 +133,9 @@ class Parcel:
 
     def _function_of(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function:
         what = "The function, or a value that it uses,"
-        self._function, data = pickled((trainer, dict(fixed)), self._uploads, what)
+        self._function, data = pickled(
+            (trainer, dict(fixed)), self._uploads, what, self._contents, shared=True
+        )
         if not callable(trainer):
             return Function(target=str(trainer), data=data, params=shown(dict(fixed)))
         function = _innermost(trainer)
@@ -131,6 +146,16 @@ class Parcel:
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             preload=_libraries(getattr(function, "__globals__", {})),
         )
+
+    def _with_script(self, work: Function, trainer: Trainer, seed: int | None) -> Function:
+        self._contents.modules.add(work.target.partition(":")[0])
+        snapshot = self._request.options.get("code") is None
+        around = Surroundings(self._contents, self._uploads, self._request)
+        self._script, digest = around.pack(
+            self._root(trainer, Path.cwd().resolve()) if snapshot else None, seed
+        )
+        self.warnings += around.warnings
+        return work.model_copy(update={"script": digest, "data": work.data | around.data})
 
     def _place(self, trainer: Trainer, arguments: str) -> dict[str, Any]:
         """Snapshot the project, and say where in it the work runs."""
@@ -150,7 +175,9 @@ class Parcel:
         place = self._take_snapshot(root, arguments)
         if is_function(trainer):
             cwd = str(here.relative_to(root)) if here.is_relative_to(root) else "."
-            place |= {"cwd": cwd, "sys_path": _import_path(root, cwd)}
+            place |= {"cwd": cwd, "sys_path": function_path(root, cwd)}
+        else:
+            place["sys_path"] = command_path(root)
         return place
 
     def _take_snapshot(self, root: Path, arguments: str) -> dict[str, Any]:
@@ -177,15 +204,6 @@ class Parcel:
 def check_count(count: int) -> None:
     if not 0 < count <= MAX_TASKS:
         raise InputError(f"A batch has 1 to {MAX_TASKS:,} tasks, and this one would have {count:,}.")
-
-
-def _import_path(root: Path, cwd: str) -> list[str]:
-    ours = [Path(entry).resolve() for entry in sys.path if not entry.endswith(("-packages", ".zip"))]
-    inside = [str(path.relative_to(root)) for path in ours if path.is_relative_to(root)]
-    # What the user added from elsewhere still serves on this machine.
-    prefixes = (Path(sys.base_prefix).resolve(), Path(sys.prefix).resolve(), root)
-    outside = [str(path) for path in ours if not any(map(path.is_relative_to, prefixes))]
-    return list(dict.fromkeys([*inside, cwd, ".", "src", *outside]))
 
 
 def _innermost(function: Callable[..., Any]) -> Any:

@@ -98,6 +98,7 @@ class Execution:
         with suppress(FileNotFoundError, ValueError):
             self._summary = json.loads((self._scratch / SUMMARY_FILE).read_text())
         self._launcher.learn(self._summary)
+        self.recorder.warnings += self._summary.get("warnings", [])
         try:
             self._launcher.stage.check_data()
         except StoreError:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tuneline.errors import SetupError
+from tuneline.errors import NotFound, SetupError
 from tuneline.layout import RunFolder
 from tuneline.params.placeholders import fill_command
 from tuneline.records import Command, Function, Run, Task
@@ -59,6 +59,7 @@ class Launcher:
             return self._call(work, tasks, data, env, scratch, log)
         cwd = str(self.stage.cwd)
         if isinstance(work, Command):
+            env = self._with_packages(self._env | env, work.sys_path)
             values = work.params | task.input.params | data
             argv, declared = fill_command(work.command, values, scratch), dict[str, str]()
         else:
@@ -124,6 +125,10 @@ class Launcher:
             env=env,
             cwd=str(self.stage.cwd),
             sys_path=[str(self.stage.root / entry) for entry in work.sys_path],
+            root=str(self.stage.root),
+            script=self._script,
+            index=tasks[0].index,
+            attempt=tasks[0].attempt,
         )
         worker = self._live_worker()
         if self._mode == "fork":
@@ -149,6 +154,20 @@ class Launcher:
     def _function(self) -> Path:
         self._folder.store.download(self._folder.function_key, self._scratch / "function.pkl")
         return self._scratch / "function.pkl"
+
+    @cached_property
+    def _script(self) -> str | None:
+        try:
+            self._folder.store.download(self._folder.script_key, self._scratch / "script.pkl")
+        except NotFound:
+            return None  # A run of format 1.
+        return str(self._scratch / "script.pkl")
+
+    def _with_packages(self, env: dict[str, str], entries: list[str]) -> dict[str, str]:
+        """A command imports the snapshot's packages, and not those that an editable install points to."""
+        paths = [str(self.stage.root / entry) for entry in entries if (self.stage.root / entry).is_dir()]
+        joined = os.pathsep.join(filter(None, [*paths, env.get("PYTHONPATH")]))
+        return env | {"PYTHONPATH": joined} if paths else env
 
 
 def _expand(container: Mapping[str, Any], trial: str) -> tuple[list[str], dict[str, str]]:

@@ -129,4 +129,4 @@ def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str
         ]
     elif callable(trainer):
         bind(middle(spec.space), trainer)
-    return parcel.pack(trainer, fixed)
+    return parcel.pack(trainer, fixed, seed=spec.seed)

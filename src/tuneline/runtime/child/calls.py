@@ -16,17 +16,20 @@ from pathlib import Path
 from typing import Any
 
 from tuneline.errors import InputError, TunelineError
+from tuneline.runtime.child.library_settings import Baseline
+from tuneline.runtime.child.script import Scene
 from tuneline.runtime.reporting import as_number, ended_early
 
 # The variables that decide how JAX and Keras start. They travel with a task.
 FRAMEWORK_PREFIXES = ("KERAS_", "JAX_", "XLA_")
 SUMMARY_FILE = "call.json"
-# Modules that the pickles of format 1 can name, and where their contents are.
-_MOVED = {
-    "tuneline.runtime.calls": __name__,
-    "tuneline.params.carrier": "tuneline.params",
-    "tuneline.tuning.experiment": "tuneline",
-}
+_CALL_VARIABLE = "TUNELINE_CALL"  # A file that holds the current call, for the processes that it spawns.
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
+
+# What a reused worker keeps from one call to the next.
+_own_modules: list[str] = []
+_baseline: Baseline | None = None
+_loading = False
 
 
 @dataclass
@@ -43,6 +46,10 @@ class Call:
     env: dict[str, str]
     cwd: str
     sys_path: list[str]
+    root: str  # Of the snapshot.
+    script: str | None  # The file that holds the `Script`; runs of format 1 have none.
+    index: int = 0
+    attempt: int = 1
     preload: list[str] = field(default_factory=list)  # For the fork server, as is `preload_env`.
     preload_env: dict[str, str] = field(default_factory=dict)
     list_imports: bool = False
@@ -83,9 +90,26 @@ def importing() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def is_loading() -> bool:
+    """Whether this is a task that is importing its function's modules."""
+    return _loading
+
+
+def load_helpers() -> dict[str, Any]:
+    """In a process that a task has spawned: the script's globals, as the task got them."""
+    call: Call = pickle.loads(Path(os.environ[_CALL_VARIABLE]).read_bytes())
+    argv, scene = sys.argv, Scene(call.script, call.root, call.data)
+    sys.argv = argv
+    for path in filter(None, [call.function, call.arguments]):
+        scene.load(path)
+    scene.finish()
+    return {name: value for name, value in vars(scene.main).items() if not name.startswith("__")}
+
+
 def perform(call: Call) -> int:
     """Run a call and write down how it went. Returns an exit code."""
-    os.environ.update(call.env)
+    os.environ.update(call.env | {_CALL_VARIABLE: f"{call.function}.call"})
+    Path(os.environ[_CALL_VARIABLE]).write_bytes(pickle.dumps(call))
     os.chdir(call.cwd)
     sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
     summary: dict[str, Any] = {}
@@ -105,10 +129,7 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
 
         initialize()
     at_start = _framework_env()
-    with importing():
-        function, fixed = _unpickle(call.function, call.data)
-        if isinstance(function, str):
-            function = load_target(function)
+    scene, function, fixed, arguments = _load(call)
     after_import, imported = _framework_env(), list(sys.modules)
     if call.list_files:
         root = Path(call.list_files)
@@ -116,8 +137,13 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
 
     values = None
     try:
-        values = _values(call, function, fixed)
+        values = _values(call, function, fixed, arguments)
+    except SystemExit as end:
+        if end.code:
+            raise
+        values = [None] * len(call.params)
     finally:
+        summary["warnings"] = scene.warnings
         if call.list_imports and (values or ended_early()):
             # What a function imports after changing these variables must not be imported ahead of it.
             modules = list(sys.modules) if _framework_env() == after_import else imported
@@ -131,10 +157,34 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
         _pickle(value, Path(call.scratch, f"value-{position}.pkl"))
 
 
-def _values(call: Call, function: Callable[..., Any], fixed: dict[str, Any]) -> list[Any]:
+def _load(call: Call) -> tuple[Scene, Callable[..., Any], dict[str, Any], Any]:
+    """The function, its fixed parameters and its arguments, with all around them as the script had it."""
+    global _baseline, _loading
+    if _baseline:
+        _baseline.restore()
+    loaded, _loading = len(sys.modules), True
+    try:
+        with importing():
+            scene = Scene(call.script, call.root, call.data)
+            scene.script.draws.before_import()
+            function, fixed = scene.load(call.function)
+            if isinstance(function, str):
+                function = load_target(function)
+        arguments = scene.load(call.arguments) if call.arguments else None
+        scene.finish()
+    finally:
+        _loading = False
+    _baseline = _baseline or Baseline()
+    _own_modules.extend(name for name in list(sys.modules)[loaded:] if is_own(sys.modules[name]))
+    modules = [scene.main, *filter(None, map(sys.modules.get, _own_modules))]
+    scene.script.draws.before_call(call.index, call.attempt, map(vars, modules))
+    return scene, function, fixed, arguments
+
+
+def _values(call: Call, function: Callable[..., Any], fixed: dict[str, Any], arguments: Any) -> list[Any]:
     """What the function returns for each task."""
-    if call.arguments:
-        args, kwargs = _unpickle(call.arguments, call.data)
+    if arguments:
+        args, kwargs = arguments
         return [function(*args, **kwargs)]
     if call.packed:
         from tuneline.runtime.child.packing import run_packed
@@ -154,6 +204,11 @@ def is_installed(module: object) -> bool:
         or path.startswith(os.path.dirname(os.__file__) + os.sep)
         or str(attributes.get("__name__")).partition(".")[0] == "tuneline"
     )
+
+
+def is_own(module: object) -> bool:
+    """Whether a module is Python source of the user's."""
+    return str(getattr(module, "__dict__", {}).get("__file__")).endswith(".py") and not is_installed(module)
 
 
 def _framework_env() -> dict[str, str]:
@@ -182,18 +237,6 @@ def _unclear(value: Any, objective: str | None) -> str | None:
     return reprlib.repr(value) if numeric else None
 
 
-def _unpickle(path: str, data: dict[str, str]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            return super().find_class(_MOVED.get(module, module), name)
-
-        def persistent_load(self, pid: str) -> str:
-            return data[pid]
-
-    with open(path, "rb") as file:
-        return Unpickler(file).load()
-
-
 def _pickle(value: Any, path: Path) -> None:
     import cloudpickle
 
@@ -210,7 +253,7 @@ def _pickle(value: Any, path: Path) -> None:
 
 def _record_error(error: BaseException, call: Call, summary: dict[str, Any]) -> int:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
     summary["traceback"] = "".join(traceback.format_exception(type(error), error, frames))
     summary["message"] = (
@@ -219,8 +262,10 @@ def _record_error(error: BaseException, call: Call, summary: dict[str, Any]) -> 
     sys.stdout.flush()
     print(summary["traceback"], end="", file=sys.stderr, flush=True)
     if isinstance(error, Exception):
-        try:
-            _pickle(error, Path(call.scratch, "error.pkl"))
-        except Exception:
+        from tuneline.runtime.child.raised import pickled_error
+
+        if data := pickled_error(error):
+            Path(call.scratch, "error.pkl").write_bytes(data)
+        else:
             summary["message"] += " (the exception itself could not be pickled)"
     return error.code if isinstance(error, SystemExit) and isinstance(error.code, int) and error.code else 1

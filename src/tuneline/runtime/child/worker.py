@@ -15,6 +15,7 @@ from multiprocessing.reduction import recv_handle
 from typing import NoReturn
 
 from tuneline.runtime.child.calls import Call, importing, perform
+from tuneline.runtime.child.open_files import save_open_files
 
 
 def serve(mode: str, connection: Connection) -> NoReturn:
@@ -43,6 +44,7 @@ def serve(mode: str, connection: Connection) -> NoReturn:
             code = perform(call)
             if mode != "reuse":
                 _leave(code)
+            code = _save_files(code, close=False)
             _send_output_to(nowhere)
         connection.send(code)
 
@@ -63,8 +65,15 @@ def _preload(call: Call) -> bool:
 def _after_fork() -> None:
     os.setpgid(0, 0)
     atexit._clear()
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()  # Python reseeds `random` after a fork, but every child would share NumPy's.
+
+
+def _save_files(code: int, *, close: bool) -> int:
+    try:
+        save_open_files(close=close)
+    except OSError as error:
+        print(f"A file that was left open cannot be saved: {error}", file=sys.stderr)
+        return code or 1
+    return code
 
 
 def _send_output_to(descriptor: int) -> None:
@@ -87,6 +96,7 @@ def _leave(code: int) -> NoReturn:
         # After an error, JAX's exit handler would wait for hosts that may never come.
         if code == 0 or os.environ.get("TUNELINE_HOST_COUNT", "1") == "1":
             atexit._run_exitfuncs()
+        code = _save_files(code, close=True)
         _flush()
     finally:
         os._exit(code)
