@@ -63,8 +63,9 @@ class Surroundings:
         return pickle.dumps(script), digest if any(decisive) else None
 
     def _is_users(self) -> bool:
-        """Whether the program is the user's, and not tuneline's command or a notebook's kernel."""
-        if "tuneline" in (os.path.basename(self._main.get("__file__") or ""), self._main.get("__package__")):
+        """Whether the program is the user's, and not tuneline's command, a pipeline's step or a kernel."""
+        package = (self._main.get("__package__") or "").partition(".")[0]
+        if package in ("tuneline", "kfp") or os.path.basename(self._main.get("__file__") or "") == "tuneline":
             return False
         return "__file__" in self._main or "get_ipython" not in self._main
 
