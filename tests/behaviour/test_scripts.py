@@ -467,7 +467,7 @@ def test_pickles_are_equal_between_processes_and_a_changed_setting_is_other_work
     assert (
         python("run.py", "2", "../one") == python("run.py", "2", "../two") == python("run.py", "2", "../one")
     )
-    assert "already exists" in python("run.py", "3", "../one")[0]
+    assert "What differs: global options.SCALE." in python("run.py", "3", "../one")[0]
 
 
 @pytest.mark.parametrize("layout", ["src", "src, editable", "flat, editable"])

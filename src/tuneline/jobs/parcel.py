@@ -41,6 +41,7 @@ class Parcel:
         # As they were given, to tell a repeat by.
         self.trainer: Trainer | None = None
         self.fixed: Mapping[str, Any] = {}
+        self.surroundings: Mapping[str, Any] = {}
         self.calls: Sequence[Arguments] = []
         self._request, self._dry = request, dry
         self._uploads = Uploads(None if dry else request.store)
@@ -151,11 +152,10 @@ class Parcel:
         self._contents.modules.add(work.target.partition(":")[0])
         snapshot = self._request.options.get("code") is None
         around = Surroundings(self._contents, self._uploads, self._request)
-        self._script, digest = around.pack(
-            self._root(trainer, Path.cwd().resolve()) if snapshot else None, seed
-        )
+        self._script = around.pack(self._root(trainer, Path.cwd().resolve()) if snapshot else None, seed)
+        self.surroundings = around.decisive
         self.warnings += around.warnings
-        return work.model_copy(update={"script": digest, "data": work.data | around.data})
+        return work.model_copy(update={"data": work.data | around.data})
 
     def _place(self, trainer: Trainer, arguments: str) -> dict[str, Any]:
         """Snapshot the project, and say where in it the work runs."""

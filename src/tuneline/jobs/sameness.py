@@ -53,6 +53,7 @@ def value_digests(parcel: Parcel) -> dict[str, str]:
     if callable(parcel.trainer):
         found[_FUNCTION].update(digest(parcel.trainer))
     reached = {name: each.hex() for name, each in digest.reached.items()}
+    reached |= {name: digest(value).hex() for name, value in parcel.surroundings.items()}
     return {name: each.hexdigest()[:32] for name, each in found.items()} | reached
 
 

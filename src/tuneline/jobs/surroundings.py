@@ -1,6 +1,5 @@
 """Reads what a script has set up around a function, for `runtime.child.script` to set it up again."""
 
-import hashlib
 import itertools
 import linecache
 import os
@@ -8,6 +7,7 @@ import pickle
 import sys
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from tuneline.credentials import credentials, is_credential, without_credentials
 from tuneline.errors import InputError
@@ -32,12 +32,14 @@ class Surroundings:
 
     def __init__(self, contents: Contents, uploads: Uploads, request: Request) -> None:
         self.warnings: list[str] = []
+        self.decisive: dict[str, Any] = {}
+        """What can change a result, under the name that a message would give it."""
         self.data: dict[str, DataRef] = {}
         self._contents, self._uploads, self._request = contents, uploads, request
         self._main = contents.main or vars(sys.modules["__main__"])
 
-    def pack(self, root: Path | None, seed: int | None) -> tuple[bytes, str | None]:
-        """The pickled `Script`, and a hash of the part that can change a result, if it has one."""
+    def pack(self, root: Path | None, seed: int | None) -> bytes:
+        """The pickled `Script`."""
         contents, script = self._contents, Script(switches=read_switches())
         code = [each for pieces in contents.code.values() for each in pieces]
         state = ModuleState(self._main, contents.modules, code)
@@ -58,9 +60,10 @@ class Surroundings:
         states = library_states() | {"own": hash(tuple(contents.generators))}
         script.draws = Draws(seed, states, submission=next(_submissions))
 
-        decisive = [script.changes, script.switches, script.argv[1:] if reads_argv else []]
-        digest = hashlib.sha256(ascii(decisive).encode()).hexdigest()[:32]
-        return pickle.dumps(script), digest if any(decisive) else None
+        self.decisive |= {f"the setting of {name}": value for name, value in script.switches.items()}
+        if reads_argv:
+            self.decisive["the command line"] = script.argv[1:]
+        return pickle.dumps(script)
 
     def _is_users(self) -> bool:
         """Whether the program is the user's, and not tuneline's command, a pipeline's step or a kernel."""
@@ -90,6 +93,7 @@ class Surroundings:
         else:
             if not (is_credential(changed.path, changed.value) or _holds_secret(data)):
                 self.data |= refs
+                self.decisive[f"global {name}"] = changed.value
                 return Change(changed.path, data, changed.in_place)
             cause = "it holds a credential, which is not stored"
         self.warnings.append(

@@ -43,7 +43,6 @@ class Function(Program):
     target: str
     python: str | None = None  # The version that pickled it.
     preload: list[str] = []
-    script: str | None = None  # A hash of what its script set up that can change a result.
 
 
 class Command(Program):
