@@ -102,6 +102,7 @@ def test_values_that_only_look_alike_have_different_digests():
     looped.append(looped)
     arrays = [np.zeros(4), np.zeros((2, 2)), np.zeros(4, "int64"), np.array([None] * 4)]
     values = [1, 1.0, True, "1", b"1", [1], (1,), {1}, {1: 1}, [[1], 1], [1, [1]], looped, 10**5000, *arrays]
+    values += [[0.5] * 200, [0.5] * 199 + [0.25], ["0.5"] * 200]
     values += [lambda x: x + 1, lambda x: x + 2, lambda x: x - 1, lambda x=1: x + 1, Path("a"), Path("b")]
     assert len({Digests(str)(value) for value in values}) == len(values)
 

@@ -55,6 +55,8 @@ class Digests:
         kind = type(value)
         if kind in (bytes, bytearray):
             return ["bytes", value]
+        if kind in (list, tuple) and len(value) > 100 and {float, str}.issuperset(map(type, value)):
+            return [kind.__name__, "in one piece", ascii(value)]
         if kind in (list, tuple):
             return [kind.__name__, *map(self, value)]
         if kind in (set, frozenset):
@@ -122,8 +124,11 @@ class Digests:
             return [value.__name__, self(value.__self__), self(getattr(value, "__func__", None))]
         if isinstance(value, functools.cached_property):
             return [self(value.func)]
+        with suppress(RuntimeError, TypeError):  # An unusual tensor, which its pickle describes.
+            if content := _content(value):
+                return [self(content)]
         try:
-            reduced = _content(value) or _reduce(value)
+            reduced = _reduce(value)
         except Exception:  # What cannot be pickled does not travel. It is a part of an imported module.
             return []
         if isinstance(reduced, str):  # It is pickled by its name, as a cached function is.
