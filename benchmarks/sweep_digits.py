@@ -16,7 +16,7 @@ os.environ["KERAS_BACKEND"] = "jax"
 import keras
 import numpy as np
 
-EPOCHS, BATCH = 30, 64
+EPOCHS, BATCH = 20, 128
 RANGES = {"lr": (1e-5, 1e-1), "weight_decay": (1e-4, 1.0)}  # Both on a log scale.
 UNITS = [64, 128, 256]
 
