@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= auto
 PYTEST_ARGS ?=
+CURVES ?= ../shared/benchmarks
+BENCH_ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH"
@@ -13,7 +15,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 # Tasks start many interpreters, and without bytecode each would compile tuneline again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo dev test lint test-cluster test-pods test-katib test-live test-faults bench
+.PHONY: help demo dev test lint test-cluster test-pods test-katib test-live test-faults bench bench-search
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -52,12 +54,15 @@ test-faults: dev ## Interrupt real work TUNELINE_TEST_FAULTS times.
 bench: $(VENV)/.bench ## Time searches beside Optuna. BENCH_ARGS names rows.
 	$(RUN) python benchmarks/sweeps.py $(BENCH_ARGS)
 
+bench-search: $(VENV)/.bench-search ## Compare searches on the learning curves in CURVES.
+	$(RUN) python benchmarks/search.py "$(CURVES)" $(BENCH_ARGS)
+
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	  { echo "tuneline needs Python 3.11 or newer. Name one, as in: make test PYTHON=python3.12" >&2; exit 2; }
 	$(PYTHON) -m venv "$(VENV)"
 
 # A stamp for each extra that has been installed.
-$(VENV)/.all $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/.all $(VENV)/.dev $(VENV)/.bench $(VENV)/.bench-search: $(VENV)/.%: setup.cfg pyproject.toml | $(VENV)/pyvenv.cfg
 	$(INSTALL) --quiet --editable ".[$*]"
 	touch "$@"

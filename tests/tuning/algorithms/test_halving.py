@@ -1,7 +1,9 @@
+import random
+
 import pytest
 from search_simulator import Simulation, Trainer, minimizing
 
-from tuneline import Float
+from tuneline import Float, Int
 from tuneline.tuning.algorithms.base import Fate
 from tuneline.tuning.algorithms.registry import faults
 from tuneline.tuning.spec import MedianStop
@@ -30,6 +32,37 @@ def test_the_best_trial_is_trained_to_the_end_and_no_step_runs_twice(budget, wor
         assert min(ran.trials, key=lambda trial: trial.point["x"]) in finished(ran)
         assert all(trial.spent == trial.step for trial in ran.trials)
         assert ran.spent <= budget.get("max_total_steps", 48 + 15 * len(ran.trials))
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_the_winner_is_finished_however_the_curves_cross(saves):
+    def wandering(point):
+        draw = random.Random(point["x"])
+        return [draw.gauss(point["x"], 1) for _ in range(48)]
+
+    for seed in range(60):
+        total, workers = 48 + 7 * seed, 1 + seed % 5
+        ran = run(Trainer(wandering, saves=saves), seed, workers, max_total_steps=total)
+        assert min(ran.trials, key=lambda trial: trial.loss).fate is Fate.FINISHED
+        assert ran.spent <= total and all(trial.spent == trial.step for trial in ran.trials)
+
+
+def test_a_stream_of_ever_better_trials_is_still_halved():
+    spec = minimizing({"n": Int(1, 64)}, "grid", trial_steps=48)
+    ran = Simulation(spec, Trainer(lambda point: falling({"x": -point["n"] / 1000}))).run()
+    assert sum(trial.step > 3 for trial in ran.trials[:48]) == 12
+    assert ran.trials[-1].fate is Fate.FINISHED
+
+
+def test_a_repeated_training_goes_on_only_once():
+    spec = minimizing({"x": Int(1, 8), "unused": Int(1, 4)}, "grid", trial_steps=48)
+    ran = Simulation(spec, Trainer(falling)).run()
+    assert [trial.point["x"] for trial in finished(ran)] == [1, 2]
+
+
+def test_trials_that_all_start_alike_are_still_promoted():
+    ran = run(Trainer(lambda point: [9] * 5 + falling(point, 43)), max_trials=32)
+    assert sum(trial.step > 3 for trial in ran.trials) == 8
 
 
 @pytest.mark.parametrize("total", [48, 49, 60, 100])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -27,8 +28,7 @@ def value_at(dimension: Dimension, position: float) -> Any:
     value = math.exp(scaled) if dimension.log else scaled
     if dimension.step is None:
         return min(max(value, dimension.low), dimension.high)
-    steps = round((value - dimension.low) / dimension.step)
-    return grid_point(dimension, min(max(steps, 0), (grid_size(dimension) or 1) - 1))
+    return _nearest_on_grid(dimension, round((value - dimension.low) / dimension.step))
 
 
 def position_of(dimension: Dimension, value: Any) -> float:
@@ -63,6 +63,13 @@ def nth_point(space: Space, number: int) -> Point:
     return {name: point[name] for name in space}
 
 
+# Grids are worked out in exact fractions, which is slow.
+@lru_cache(maxsize=4096)
+def _nearest_on_grid(dimension: Float | Int, steps: int) -> float:
+    return grid_point(dimension, min(max(steps, 0), (grid_size(dimension) or 1) - 1))
+
+
+@lru_cache
 def _span(dimension: Float | Int) -> tuple[float, float]:
     low, high = float(dimension.low), float(dimension.high)
     if dimension.step is not None:  # Half a step beyond each end gives the ends their full share.

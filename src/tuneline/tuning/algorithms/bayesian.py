@@ -11,10 +11,11 @@ from scipy.special import ndtr
 
 from tuneline.params import Choice
 from tuneline.tuning.algorithms.axes import point_at
+from tuneline.tuning.algorithms.features import Array
+from tuneline.tuning.algorithms.gaussian import one_thread
 from tuneline.tuning.algorithms.history import History, Suggestion
 from tuneline.tuning.spec import SearchSpec
 
-Array = NDArray[np.float64]
 _CANDIDATES = 1000
 _MOST_POINTS = 300  # The fit is cubic, so a long search keeps its best points.
 _KERNELS = [(scale, noise) for scale in (0.1, 0.2, 0.4, 0.8, 1.6) for noise in (1e-6, 1e-3, 1e-1)]
@@ -45,7 +46,8 @@ class Bayesian:
         nearby = np.where(sizes, known[0], np.clip(known[0] + draw.normal(0, 0.05, anywhere.shape), 0, 1))
         candidates = np.vstack([anywhere, nearby])
 
-        mean, spread = _posterior(_features(known, sizes), losses, _features(candidates, sizes))
+        with one_thread():
+            mean, spread = _posterior(_features(known, sizes), losses, _features(candidates, sizes))
         order = np.argsort(-self._promise(losses.min() - mean, spread))
         return Suggestion(history.first_new(point_at(self._space, candidates[index]) for index in order))
 

@@ -10,7 +10,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple, Protocol
 
 from tuneline.tuning.algorithms.axes import nth_point, point_at, position_of
-from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
+from tuneline.tuning.algorithms.base import Curve, Fate, Proposal, Reading
 from tuneline.tuning.spec import Point, SearchSpec
 
 _REDRAWS = 100
@@ -21,6 +21,7 @@ class Progress:
     """A reading, with what is worked out from it once."""
 
     reading: Reading = field(default_factory=Reading)
+    _curves: dict[float, Curve] = field(default_factory=dict)
     _losses: dict[float, float] = field(default_factory=dict)
 
     @cached_property
@@ -33,20 +34,24 @@ class Progress:
         steps = [0, *(step for step, _ in self.reading.curve)]
         return max((max(after - before, 1) for before, after in pairwise(steps)), default=0)
 
+    def curve_to(self, step: float) -> Curve:
+        """Up to its first report from `step` on."""
+        if step not in self._curves:
+            curve = self.reading.curve
+            last = next((place for place, (at, _) in enumerate(curve) if at >= step), len(curve))
+            self._curves[step] = tuple((at, loss) for at, loss in curve[: last + 1])
+        return self._curves[step]
+
     def loss_at(self, step: float) -> float:
-        """Its best loss up to its first report from `step` on; infinite if it had diverged by then."""
+        """Its best loss in `curve_to`. Infinite at every step, if it has diverged since."""
         if step not in self._losses:
-            best = latest = self.reading.loss if not self.reading.curve else None
-            for at, latest in self.reading.curve:
-                if latest is not None and (best is None or latest < best):
-                    best = latest
-                if at >= step:
-                    break
-            self._losses[step] = math.inf if best is None or latest is None else best
+            curve = self.reading.curve or [(0, self.reading.loss)]
+            losses = [loss for _, loss in self.curve_to(step) or curve if loss is not None]
+            self._losses[step] = math.inf if curve[-1][1] is None else min(losses, default=math.inf)
         return self._losses[step]
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     number: int
     point: Point
@@ -65,6 +70,9 @@ class Trial:
         """Infinite if it failed, so that a sampler learns to keep away."""
         loss = self.progress.reading.loss
         return math.inf if loss is None or self.fate is Fate.FAILED else loss
+
+    def loss_at(self, step: float) -> float:
+        return math.inf if self.fate is Fate.FAILED else self.progress.loss_at(step)
 
 
 class History:

@@ -59,7 +59,11 @@ def _sampler(spec: SearchSpec, seed: int) -> Sampler:
             from tuneline.tuning.algorithms.tpe import Parzen
 
             return Parzen(spec)
-        case "auto" | "bayesianoptimization":
+        case "auto":
+            from tuneline.tuning.algorithms.auto import Auto
+
+            return Auto(spec, seed)
+        case "bayesianoptimization":
             from tuneline.tuning.algorithms.bayesian import Bayesian
 
             return Bayesian(spec)

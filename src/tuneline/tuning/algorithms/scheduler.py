@@ -28,6 +28,9 @@ class Scheduler(ABC):
     def _claim(self, trial: Trial) -> float:
         """The steps that a running trial may still take before it has to ask."""
 
+    def _changed(self) -> None:  # noqa: B027
+        """A trial has been added, or has moved."""
+
     def ask(self) -> Proposal | None:
         if proposal := self._propose():
             self.adopt(proposal)
@@ -36,6 +39,7 @@ class Scheduler(ABC):
     def observe(self, trial: int, reading: Reading) -> Answer:
         waiting = self._trials[trial]
         waiting.progress = Progress(reading)
+        self._changed()
         answer = self._answer(waiting)
         # One that pauses or stops claims no more steps, even while its process is still ending.
         waiting.until = answer.until
@@ -44,9 +48,11 @@ class Scheduler(ABC):
     def tell(self, trial: int, fate: Fate, reading: Reading) -> None:
         ended = self._trials[trial]
         ended.progress, ended.fate = Progress(reading), None if fate is Fate.INTERRUPTED else fate
+        self._changed()
 
     def adopt(self, proposal: Proposal) -> None:
         self._history.adopt(proposal)
+        self._changed()
 
     def retire(self) -> list[int]:
         return []

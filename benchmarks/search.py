@@ -1,0 +1,148 @@
+"""Runs the default search and its peers on public learning curves, prints the ratios, and draws the regrets."""
+
+import argparse
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+from search_peers import DEFAULTS, GP_SETUPS, LAST_RELEASE, RANDOM, TPE, TPE_SETUPS
+from search_plot import draw
+from search_proposals import proposal_times
+from search_runs import TRAININGS, Runs
+from search_tasks import TASKS, LCBench, TaskSet
+from threadpoolctl import threadpool_limits
+
+OURS = "tuneline"
+SPEED_UPS = {
+    LCBench: dict.fromkeys(TPE_SETUPS, 4) | dict.fromkeys(GP_SETUPS, 2),
+    TaskSet: {DEFAULTS: 2},
+}
+WHOLE_TRIALS, WORKERS = 50, 8
+
+
+def steps_to(regrets, level):
+    """Until the mean regret is at most `level`."""
+    reached = np.flatnonzero(regrets.mean(axis=0) <= level)
+    return reached[0] + 1 if len(reached) else math.inf
+
+
+def speed_up(ours, peer):
+    return peer.shape[1] / steps_to(ours, final(peer))
+
+
+def final(regrets):
+    return regrets[:, -1].mean()
+
+
+def with_error(regrets):
+    """The final regret, and its standard error over seeds."""
+    by_task = regrets[:, -1].reshape(-1, TASKS)
+    if len(by_task) == 1:
+        return f"{final(regrets):.3f} (1 seed)"
+    return f"{final(regrets):.3f} ± {math.sqrt(by_task.var(axis=0, ddof=1).mean() / by_task.size):.3f}"
+
+
+def times(ratio):
+    return f"{ratio:.1f}x" if ratio else "never"
+
+
+def verdict(target, met):
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def table(title, *columns):
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def against_peers(runs, ours, peers):
+    kind = runs.kind
+    title = f"{kind.__name__}, {len(runs.seeds)} seeds"
+    table(title, "Way", "Regret after 5", f"After {TRAININGS}", "Speed-up", "On held-out tasks", "Target")
+
+    def regrets(curves):
+        return f"{curves[:, 5 * kind.steps - 1].mean():.3f}", with_error(curves)
+
+    for name, peer in peers.items():
+        ratio, targets = speed_up(ours, peer), []
+        if least := SPEED_UPS[kind].get(name):
+            targets.append(verdict(f"{least}x", ratio >= least))
+        if kind is TaskSet and name != RANDOM:
+            targets.append(verdict("no worse", final(ours) <= final(peer)))
+        # Only the tasks with even numbers were looked at while the search was designed.
+        row(name, *regrets(peer), times(ratio), times(speed_up(ours[1::2], peer[1::2])), "; ".join(targets))
+    row(OURS, *regrets(ours), "", "", "")
+    for name, options in (("nothing saved", {"saves": False}), ("random points", {"algorithm": "random"})):
+        variant = runs.halving(**options)
+        row(f"{OURS}, {name}", *regrets(variant), "", "", "")
+        row("  against Optuna's defaults", "", "", times(speed_up(variant, peers[DEFAULTS])), "", "")
+
+
+def without_steps(sets):
+    table(f"No trial_steps, {WHOLE_TRIALS} trials", "Set", OURS, TPE, "Target")
+    for runs in sets:
+        ours, peer = runs.ours(max_trials=WHOLE_TRIALS), runs.peer(TPE, WHOLE_TRIALS)
+        target = "better" if runs.kind is LCBench else "no worse"
+        row(
+            runs.kind.__name__, with_error(ours), with_error(peer), verdict(target, final(ours) < final(peer))
+        )
+
+
+def with_workers(sets, alone):
+    marks = (5, 10, TRAININGS)
+    title = f"How much sooner {WORKERS} workers reach the regret that one has after so many trainings"
+    table(title, "Set", *map(str, marks), "Target")
+    for runs in sets:
+        one, steps = alone[runs.kind], TRAININGS * runs.kind.steps
+        # They have twice the budget, so that the clock ends the comparison and not the steps.
+        many = runs.halving(workers=WORKERS, max_total_steps=2 * steps, duration=steps // 4)
+        levels = [one.mean(axis=0)[mark * runs.kind.steps - 1] for mark in marks]
+        ratios = [steps_to(one, level) / steps_to(many, level) for level in levels]
+        row(runs.kind.__name__, *map(times, ratios), verdict(f"6x at {TRAININGS}", ratios[-1] >= 6))
+
+
+def proposals():
+    table("One proposal with 1,000 trials known, in ms of CPU", "Search", "Median", "Slowest", "Target")
+    for name, steps in (("With trial_steps", 50), ("Without", None)):
+        took = np.array(proposal_times(steps)) * 1000
+        row(name, f"{np.median(took):.0f}", f"{took.max():.0f}", verdict("50", took.max() < 50))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds lcbench/ and taskset/")
+    parser.add_argument("--lcbench-seeds", type=int, default=5)
+    parser.add_argument("--taskset-seeds", type=int, default=10)
+    parser.add_argument("--gp-seeds", type=int, default=1, help="for Optuna's GP sampler, which is slow")
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/tuneline/bench-search")
+    parser.add_argument("--plot", type=Path, default=Path("docs/search.svg"))
+    args = parser.parse_args()
+    for name in ("lcbench/model.onnx", "lcbench/encoding.json", "taskset/curves.npz"):
+        if not (args.data / name).is_file():
+            sys.exit(f"{args.data / name} is missing. docs/search.md says where the data comes from.")
+
+    def runs_of(kind, seeds):
+        return Runs(kind, args.data, range(seeds), args.cache)
+
+    sets, curves = [runs_of(LCBench, args.lcbench_seeds), runs_of(TaskSet, args.taskset_seeds)], {}
+    for runs in sets:
+        ours, peers = runs.halving(), {name: runs.peer(name) for name in (RANDOM, LAST_RELEASE, *TPE_SETUPS)}
+        if runs.kind is LCBench and args.gp_seeds:
+            peers |= {name: runs_of(LCBench, args.gp_seeds).peer(name) for name in GP_SETUPS}
+        against_peers(runs, ours, peers)
+        curves[runs.kind] = {OURS: ours} | peers
+    draw(curves, args.plot)
+    without_steps(sets)
+    with_workers(sets, {kind: ways[OURS] for kind, ways in curves.items()})
+    proposals()
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

@@ -1,0 +1,114 @@
+"""How the trials of a halving search stand at one moment, and which have earned more steps."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from tuneline.tuning.algorithms.base import Curve, Fate
+from tuneline.tuning.algorithms.history import Trial
+from tuneline.tuning.spec import SearchSpec
+
+ETA = 4  # One trial in this many goes on from a rung.
+_SPARED = 2  # Next in line at each rung, for a search that is resumed with a larger budget.
+
+
+def rungs(spec: SearchSpec) -> list[int]:
+    """The steps at which trials are compared. The end of a training is not among them."""
+    assert spec.trial_steps
+    step, found = spec.min_trial_steps or max(round(spec.trial_steps / ETA**2), 1), list[int]()
+    while step < spec.trial_steps and (not found or step * 2 <= spec.trial_steps):
+        found.append(step)
+        step *= ETA
+    return found
+
+
+class Ladder:
+    """It keeps what it works out, so a new one is needed when a trial has moved."""
+
+    def __init__(self, trials: list[Trial], rungs: list[int]) -> None:
+        self._trials, self._rungs = trials, rungs
+        self._standings: dict[int, list[Trial]] = {}
+
+    @cached_property
+    def best(self) -> Trial | None:
+        """The trial that would win if the search ended now."""
+        sound = (trial for trial in self._trials if math.isfinite(trial.loss_at(math.inf)))
+        return min(sound, key=lambda trial: (trial.loss, -trial.progress.step), default=None)
+
+    @cached_property
+    def leader(self) -> Trial | None:
+        """The first at the highest rung that has a sound trial."""
+        firsts = (trial for rung in reversed(self._rungs) for trial in self._standing(rung)[:1])
+        return next((trial for trial in firsts if math.isfinite(trial.loss_at(math.inf))), None)
+
+    @cached_property
+    def furthest(self) -> float:
+        return max((trial.progress.step for trial in self._trials), default=0)
+
+    def deserving(self, closing: bool) -> Iterator[Trial]:
+        """The trials that have earned their next rung, from the highest rung down."""
+        for rung in reversed(self._rungs):
+            standing = self._standing(rung)
+            settled = closing and not any(t.running and t.progress.step < rung for t in self._trials)
+            places = math.ceil(len(standing) / ETA) if settled else len(standing) // ETA
+            # A sampler that learns makes most new trials better than the old. They cannot all go on.
+            if closing or self._gone_from(rung) < places:
+                yield from self._waiting(standing[:places], rung)
+
+    def reprieves(self, trial: Trial) -> bool:
+        """Whether a trial that cannot pause goes on. With no second chance, doubt is in its favour."""
+        standing = self._standing(rung := self._rung_of(trial))
+        places = math.ceil(len(standing) / ETA)
+        return trial in standing[: places if self._gone_from(rung) < places else 1]
+
+    def hopeless(self, newcomers: float) -> Iterator[Trial]:
+        """The paused trials that are too far behind to go on, with at most so many trials still to start."""
+        arrivals = newcomers
+        for rung in self._rungs:
+            standing = self._standing(rung)
+            arrivals += sum(t.running and t.progress.step < rung for t in self._trials)
+            # However long the search goes on, later trials are no worse than earlier ones.
+            places = math.ceil(min(len(standing) + arrivals, 2 * len(standing) + ETA**2) / ETA)
+            behind = [t for t in standing[places:] if t.fate is Fate.PAUSED and self._rung_of(t) == rung]
+            yield from (trial for trial in behind[_SPARED:] if trial is not self.best)
+            arrivals = len(self._waiting(standing[:places], rung)) + min(arrivals, places)
+
+    def _waiting(self, trials: list[Trial], rung: int) -> list[Trial]:
+        return [t for t in trials if self._rung_of(t) == rung and math.isfinite(t.loss_at(math.inf))]
+
+    def _gone_from(self, rung: int) -> int:
+        """A trial that went wrong later gives its place back."""
+
+        def gone(trial: Trial) -> bool:
+            step = trial.progress.step
+            if trial.running and trial.until is not None and trial.until > step:
+                return True
+            return step > rung if trial.fate is Fate.FINISHED else self._rung_of(trial) > rung
+
+        return sum(gone(t) and math.isfinite(t.loss_at(rung)) for t in self._standing(rung))
+
+    def _standing(self, rung: int) -> list[Trial]:
+        """The trials that have reached a rung, best first. On a tie, the earlier one keeps its place."""
+        if rung not in self._standings:
+            reached = [
+                trial
+                for trial in self._trials
+                if trial.progress.step >= rung
+                or trial.fate is Fate.FINISHED
+                or (not trial.running and rung == self._rungs[0])
+            ]
+            originals: dict[Curve, Trial] = {}
+
+            def rank(trial: Trial) -> tuple[bool, bool, float]:
+                # One that repeats another's curve exactly is likely the same training, with nothing to add.
+                if math.isinf(loss := trial.loss_at(rung)):
+                    return True, True, loss
+                return False, originals.setdefault(trial.progress.curve_to(rung), trial) is not trial, loss
+
+            self._standings[rung] = sorted(reached, key=rank)
+        return self._standings[rung]
+
+    def _rung_of(self, trial: Trial) -> int:
+        """The last rung that it has passed; the first, if it was paused on the way there."""
+        return self._rungs[max(bisect_right(self._rungs, trial.progress.step) - 1, 0)]
