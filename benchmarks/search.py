@@ -1,4 +1,4 @@
-"""Runs the default search and its peers on public learning curves, prints the ratios, and draws the regrets."""
+"""Runs the default search and its peers on public learning curves, and prints the ratios."""
 
 import argparse
 import math
@@ -44,7 +44,7 @@ def with_error(regrets):
 
 
 def times(ratio):
-    return f"{ratio:.1f}x" if ratio else "never"
+    return f"{ratio:.1f}x" if ratio else "not reached"
 
 
 def verdict(target, met):
@@ -100,8 +100,8 @@ def with_workers(sets, alone):
     table(title, "Set", *map(str, marks), "Target")
     for runs in sets:
         one, steps = alone[runs.kind], TRAININGS * runs.kind.steps
-        # They have twice the budget, so that the clock ends the comparison and not the steps.
-        many = runs.halving(workers=WORKERS, max_total_steps=2 * steps, duration=steps // 4)
+        # They have twice the budget, so that the clock ends the comparison: at a fifth of the time.
+        many = runs.halving(workers=WORKERS, max_total_steps=2 * steps, duration=steps // 5)
         levels = [one.mean(axis=0)[mark * runs.kind.steps - 1] for mark in marks]
         ratios = [steps_to(one, level) / steps_to(many, level) for level in levels]
         row(runs.kind.__name__, *map(times, ratios), verdict(f"6x at {TRAININGS}", ratios[-1] >= 6))

@@ -45,7 +45,7 @@ def _optuna(sampler, pruner, task, seed):
 
 
 def _last_release(task, seed, start_step=4, min_trials=3):
-    """The rule of tuneline 866fbb8 with `early_stopping=True`: TPE, stopping trials that are behind the mean."""
+    """What 866fbb8 did with `early_stopping=True`: TPE, and a stop for those behind the mean."""
     study = optuna.create_study(sampler=TPESampler(seed=seed, multivariate=False, constant_liar=True))
     distributions, means = {name: FloatDistribution(0, 1) for name in task.space}, []
     while True:

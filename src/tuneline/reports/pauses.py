@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tuneline.outcomes import Reason, State
 from tuneline.records import Attempt, Run, RunStatus
-from tuneline.tuning.algorithms.halving import rungs
+from tuneline.tuning.algorithms.ladder import rungs
 from tuneline.tuning.search_run import SearchRun
 
 Attempts = Mapping[int, Sequence[Attempt]]  # By a task's index.

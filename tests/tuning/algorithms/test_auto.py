@@ -96,8 +96,7 @@ def test_a_preempted_trial_that_is_still_running_teaches_nothing():
     assert next_points(True) == next_points(False)
 
 
-def test_it_does_not_dwell_on_a_flat_spot():
-    def terraced(point):
-        return -1.0 if point["x"] > 0.97 else float(bowl(point) > 0.25) + (point["x"] > 0.5)
-
-    assert sum(winner(search(SQUARE, terraced, 60, seed)).loss == -1 for seed in range(4)) >= 3
+def test_it_does_not_dwell_where_the_objective_is_flat():
+    space = {name: Float(0, 1) for name in "abcd"}
+    ran = search(space, lambda point: max(math.dist(point.values(), [0.3] * 4), 0.2), 50)
+    assert 1 <= sum(trial.loss == 0.2 for trial in ran.trials) <= 15

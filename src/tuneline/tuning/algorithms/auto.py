@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuneline.tuning.algorithms.axes import middle, point_at
-from tuneline.tuning.algorithms.evidence import Evidence
+from tuneline.tuning.algorithms.evidence import Evidence, standardised
 from tuneline.tuning.algorithms.features import Array, Features
 from tuneline.tuning.algorithms.gaussian import GaussianProcess, one_thread, prior
 from tuneline.tuning.algorithms.history import History, Suggestion
@@ -15,7 +15,6 @@ from tuneline.tuning.spec import SearchSpec
 
 _OPENING = 8  # Trials before the model is used.
 _ELITE = 5  # The best trials, near which candidates are drawn.
-_OPTIMISM = 2.5  # In standard deviations.
 _MOST_PENDING = 64
 
 
@@ -40,6 +39,8 @@ class Auto:
     def __init__(self, spec: SearchSpec, seed: int) -> None:
         self._space, self._features = spec.space, Features(spec.space)
         self._stops = [*rungs(spec), spec.trial_steps] if spec.trial_steps else []
+        # In standard deviations. With halving, a hope that fails costs a fraction of a training.
+        self._optimism = 3.5 if len(self._stops) > 1 else 2.5
         self._owners = np.append(self._features.owners, len(spec.space))
         draw, shape = np.random.default_rng(seed), (_OPENING, len(spec.space))
         self._latin_hypercube = (draw.random(shape).argsort(axis=0) + draw.random(shape)) / _OPENING
@@ -64,30 +65,32 @@ class Auto:
     def _fit(self, history: History, evidence: Evidence) -> tuple[Callable[[Array], Array], Array]:
         """The loss to hope for at any positions, at the highest stop reached; and the next fit's kernel.
 
-        Each proposal takes the kernel's fit a step further and stores it, so none is slow, even after a replay.
+        Each proposal fits the kernel one step further and stores it, so none is slow, even after a replay.
         """
-        positions, heights, values = evidence.rows()
-        inputs = np.column_stack([self._features(positions), heights])
+        positions, heights, losses = evidence.rows()
+        inputs, values = self._inputs(positions, heights), standardised(losses)
         stored = next((t.notes["kernel"] for t in reversed(history.trials) if "kernel" in t.notes), None)
         likelier = prior(len(self._space) + 1)[0] if stored is None else np.array(stored)
         for _ in range(4 if stored is None else 1):
-            model = GaussianProcess(inputs, values, self._owners, kernel := likelier)
-            likelier = model.likelier_kernel()
+            model = fitted = GaussianProcess(inputs, values, self._owners, kernel := likelier)
+            likelier = fitted.likelier_kernel()
 
-        def at_the_top(positions: Array) -> Array:
-            return np.column_stack([self._features(positions), np.full(len(positions), heights.max())])
-
-        if evidence.pending:
+        if running := [trial.positions for trial in evidence.pending[-_MOST_PENDING:]]:
             # Believing the model about running trials leaves it no doubt there, so the next goes elsewhere.
-            pending = at_the_top(np.array([trial.positions for trial in evidence.pending[-_MOST_PENDING:]]))
-            values = np.append(values, np.maximum(model.predict(pending)[0], values.min()))
+            pending = self._inputs(np.array(running), heights.max())
+            values = np.append(values, np.maximum(fitted.predict(pending)[0], values.min()))
             model = GaussianProcess(np.vstack([inputs, pending]), values, self._owners, kernel)
 
         def hope(positions: Array) -> Array:
-            mean, spread = model.predict(at_the_top(positions))
-            return mean - _OPTIMISM * spread
+            mean, spread = model.predict(self._inputs(positions, heights.max()))
+            if np.isinf(losses).any():  # Next to a failure, there is no benefit of the doubt.
+                spread *= np.isfinite(losses)[fitted.nearest(self._inputs(positions, 0))]
+            return mean - self._optimism * spread
 
         return hope, likelier
+
+    def _inputs(self, positions: Array, heights: Array | float) -> Array:
+        return np.column_stack([self._features(positions), np.broadcast_to(heights, len(positions))])
 
     def _candidates(
         self, hope: Callable[[Array], Array], effort: _Effort, elite: Array, draw: np.random.Generator
@@ -97,9 +100,10 @@ class Auto:
         def near(centres: Array, count: int) -> Array:
             start = centres[draw.integers(len(centres), size=count)]
             reach = np.geomspace(effort.closest, 0.25, count)[:, None]
-            moved = np.clip(start + draw.normal(0, reach, start.shape), 0, 1)
-            redrawn = np.where(draw.random(start.shape) < reach, draw.random(start.shape), start)
-            return np.where(self._features.choices, redrawn, moved)
+            moved = np.where(self._features.choices, start, start + draw.normal(0, reach, start.shape))
+            # Drawing a parameter afresh changes a choice, and gets out of a local optimum.
+            afresh = draw.uniform(-0.1, 1.1, start.shape)
+            return np.clip(np.where(draw.random(start.shape) < reach, afresh, moved), 0, 1)
 
         found = np.vstack([draw.random((effort.anywhere, len(self._space))), near(elite, effort.nearby)])
         hopes = hope(found)

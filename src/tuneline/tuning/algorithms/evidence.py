@@ -29,12 +29,12 @@ class Evidence:
 
     @property
     def repeats(self) -> bool:
-        """Whether a recent trial only gave what an earlier one had, as happens where the objective is flat."""
+        """Whether a recent trial only gave what an earlier one had, as where the objective is flat."""
         losses = [t.loss_at(self._stops[0]) if self._stops else t.loss for t in self._known]
         return any(math.isfinite(loss) and losses.count(loss) > 1 for loss in losses[-_RECENT:])
 
     def rows(self) -> tuple[Array, Array, Array]:
-        """Positions, heights and values: each trial as far as it has come, and also at the first rung.
+        """Positions, heights and losses: each trial as far as it has come, and also at the first rung.
 
         The height is the log of the step, from 0 at the first rung to a half at the end.
         """
@@ -51,7 +51,7 @@ class Evidence:
             height = math.log(stop / first, end / first) / 2
             rows += [(t.positions, height, self._loss(t) + gain) for t in higher if self._level(t) == level]
         positions, heights, losses = map(np.array, zip(*rows, strict=True))
-        return positions, heights, _standardised(losses)
+        return positions, heights, losses
 
     def _level(self, trial: Trial) -> int:
         """The index of the last stop that it has passed."""
@@ -73,7 +73,7 @@ def _thinned(ranked: list[Trial]) -> list[Trial]:
     return ranked[:half] + [ranked[place] for place in np.linspace(half, len(ranked) - 1, half, dtype=int)]
 
 
-def _standardised(losses: Array) -> Array:
+def standardised(losses: Array) -> Array:
     """The worse half count only by their rank, as in Vizier (arXiv 2408.11527).
 
     So a trial that blew up or failed is bad, without flattening the differences between the good ones.

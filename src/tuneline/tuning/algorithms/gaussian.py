@@ -45,6 +45,11 @@ class GaussianProcess:
         variance = self._variance - np.square(cross @ self._whiten.T).sum(axis=1)
         return _basis(inputs) @ self._trend + cross @ self._weights, np.sqrt(np.maximum(variance, 0))
 
+    def nearest(self, inputs: Array) -> NDArray[np.intp]:
+        """For each input, the index of the known one that is most like it."""
+        nearest: NDArray[np.intp] = _gaps(inputs / self._scales, self._known).argmin(axis=1)
+        return nearest
+
     def likelier_kernel(self) -> Array:
         """One damped Newton step on the log posterior, with the average information as its curvature."""
         x, weights, (means, precisions) = self._known, self._weights, prior(len(self._kernel) - 2)
