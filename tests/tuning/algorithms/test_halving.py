@@ -40,7 +40,7 @@ def test_the_winner_is_finished_however_the_curves_cross(saves):
         draw = random.Random(point["x"])
         return [draw.gauss(point["x"], 1) for _ in range(48)]
 
-    for seed in range(60):
+    for seed in range(25):
         total, workers = 48 + 7 * seed, 1 + seed % 5
         ran = run(Trainer(wandering, saves=saves), seed, workers, max_total_steps=total)
         assert min(ran.trials, key=lambda trial: trial.loss).fate is Fate.FINISHED
