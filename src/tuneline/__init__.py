@@ -51,8 +51,15 @@ _HOMES = {
     "tuning.experiment.manifest": "Experiment",
     "tuning.result": "ExperimentHandle Result",
 }
+_MODULES = "checkpoints elastic keras kubeflow models reports"
 
 if TYPE_CHECKING:
+    from tuneline import checkpoints as checkpoints
+    from tuneline import elastic as elastic
+    from tuneline import keras as keras
+    from tuneline import kubeflow as kubeflow
+    from tuneline import models as models
+    from tuneline import reports as reports
     from tuneline.errors import (
         BatchError,
         ExperimentFailed,
@@ -76,4 +83,4 @@ if TYPE_CHECKING:
     from tuneline.tuning.experiment.manifest import Experiment
     from tuneline.tuning.result import ExperimentHandle, Result
 else:
-    __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy
+    __getattr__, __dir__ = lazy.loader(__name__, _HOMES, _MODULES), __all__.copy

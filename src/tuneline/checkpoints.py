@@ -35,7 +35,7 @@ class Checkpoints:
 
     `directory` defaults to the task's checkpoint folder; outside a task nothing is then saved. A checkpoint
     is due every `every` steps if that is given, and otherwise every `interval`. The last `keep` are kept.
-    A save that is under way is finished before a `tuneline.report` that may pause the trial.
+    Before a `tuneline.report` that may pause the trial, the state that `step` was last given is saved whole.
     """
 
     def __init__(
@@ -56,14 +56,15 @@ class Checkpoints:
         self._progress: ProgressFile | None = None
         self._warned = self._stopping = False
         self._saved_step = 0
+        self._offered: tuple[int, Any] | None = None
         self._saved_at = self._agreed_at = time.monotonic()
         self._stride = self._countdown = 1
 
     def __enter__(self) -> Self:
         if self.directory is not None:
             self._progress = ProgressFile.open(self.directory, self._cleanup)
-            before_waiting.append(self.wait)
-            self._cleanup.callback(before_waiting.remove, self.wait)
+            before_waiting.append(self._before_pause)
+            self._cleanup.callback(before_waiting.remove, self._before_pause)
             if threading.current_thread() is threading.main_thread():
                 previous = signal.signal(signal.SIGTERM, self._warn)
                 self._cleanup.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
@@ -117,6 +118,7 @@ class Checkpoints:
 
     def step(self, step: int, state: Any) -> None:
         """Say that `step` steps are done. Saves when that is due; after SIGTERM, saves and exits."""
+        self._offered = step, state
         if self.due(step):
             self.save(step, state)
 
@@ -140,6 +142,11 @@ class Checkpoints:
         if self._stopping:
             self.close()
             raise SystemExit(128 + signal.SIGTERM)
+
+    def _before_pause(self) -> None:
+        if self._offered and _hosts() == 1:  # Hosts save together, and only one of them may be reporting.
+            self.save(*self._offered)
+        self.wait()
 
     def _warn(self, *_: object) -> None:
         self._warned = True

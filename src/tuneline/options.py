@@ -8,9 +8,18 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
-from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 from typing_extensions import TypedDict
 
 from tuneline.credentials import masked
@@ -31,6 +40,11 @@ class Give:
 def _one_of(kind: Any) -> Give:
     *others, last = map(repr, get_args(kind))
     return Give(f"{', '.join(others)} or {last}")
+
+
+def _index(value: Any) -> Any:
+    """NumPy's integers count too."""
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
 
 
 def _path(value: Any) -> str:
@@ -59,7 +73,9 @@ Score = Literal["best", "last", "mean"]
 
 Text = Annotated[str | None, Field(strict=True), Give("text")]
 Flag = Annotated[bool | None, Give("True or False")]
-Count = Annotated[int | None, Field(ge=1, lt=2**31, strict=True), Give("a whole number from 1")]
+Count = Annotated[
+    int | None, Field(ge=1, lt=2**31, strict=True), BeforeValidator(_index), Give("a whole number from 1")
+]
 Size = Annotated[int | None, Field(ge=1, lt=2**31), Give("a whole number from 1")]
 Allowance = Annotated[int | None, Field(ge=0, lt=2**31), Give("a whole number from 0")]
 Path = Annotated[str | os.PathLike[str] | None, PlainValidator(_path), Give("a path")]

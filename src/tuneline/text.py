@@ -7,19 +7,7 @@ import sys
 import unicodedata
 from pathlib import Path
 
-from tuneline.credentials import CREDENTIAL_NAME, credentials
-from tuneline.credentials import masked as redact
 from tuneline.errors import InputError
-
-__all__ = [
-    "CREDENTIAL_NAME",
-    "MAX_FILE_BYTES",
-    "NUMBER",
-    "credentials",
-    "pasted_character",
-    "read_text",
-    "redact",
-]
 
 MAX_FILE_BYTES = 1 << 20
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")

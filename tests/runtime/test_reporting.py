@@ -1,5 +1,7 @@
 """`report` means the same wherever a trainer runs."""
 
+import contextlib
+import functools
 import os
 import re
 import shutil
@@ -10,18 +12,10 @@ from pathlib import Path
 import pytest
 import stepping
 from helpers import eventually, kill
+from made import HALVING, LEVELS
 
 import tuneline
 from tuneline import Choice
-
-LEVELS = {"level": Choice([0.0, 1.0, 2.0, 3.0])}
-HALVING = {
-    "minimize": "loss",
-    "algorithm": "grid",
-    "trial_steps": 8,
-    "min_trial_steps": 2,
-    "max_concurrent": 1,
-}
 
 
 def test_outside_a_task_it_only_prints(capsys, workspace):
@@ -93,3 +87,52 @@ def test_a_lost_attempt_keeps_what_it_had_reported(workspace):
     kill(job.id, "runner", "child")
     assert eventually(lambda: job.folder.attempt("0", 1)).metrics["loss"].curve == [(10, 0.5), (20, 0.25)]
     job.cancel()
+
+
+def test_a_dict_is_reported_and_a_bare_number_refused(capsys):
+    tuneline.report({"val/loss": 0.5}, values=2)
+    assert capsys.readouterr().out == "[tuneline] val/loss=0.5 values=2.0\n"
+    with pytest.raises(tuneline.InputError, match="without a name"):
+        tuneline.report(0.5)
+
+
+def careless(level, habit):
+    saved = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
+    for step in range(int(saved.read_text()) + 1 if saved.exists() else 1, 9):
+        saved.write_text(str(step))
+        report = functools.partial(tuneline.report, step=step, loss=level + 1 / step)
+        if habit == "thread":
+            (thread := threading.Thread(target=report)).start()
+            thread.join()
+        else:
+            with contextlib.suppress(BaseException):
+                report()
+
+
+@pytest.mark.parametrize(("habit", "steps"), [("thread", 2), ("bare except", 3)])
+def test_a_trainer_that_does_not_let_the_exit_through_is_ended_all_the_same(habit, steps):
+    result = tuneline.tune(careless, LEVELS, fixed={"habit": habit}, **HALVING)
+    assert [trial.steps for trial in result.trials] == [8, steps, steps, steps]
+    assert result.trials[0].curves["loss"] == [(step, 1 / step) for step in range(1, 9)]
+    assert ["caught the SystemExit" in each for each in result.warnings] == [True] * (habit != "thread")
+
+
+def crashing_once(resumes):
+    saved = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
+    again = saved.exists()
+    for step in range(3 if again and resumes else 1, 5):
+        if step == 3 and not again:
+            raise OSError("once")
+        saved.write_text(str(step))
+        Path(os.environ["TUNELINE_OUTPUT_DIR"], f"{step}.txt").touch()
+        tuneline.report(step=step, loss=0.5 if again else 0.1)
+
+
+@pytest.mark.parametrize(("resumes", "losses"), [(True, [0.1, 0.1, 0.5, 0.5]), (False, [0.5] * 4)])
+def test_a_failed_attempts_reports_count_only_if_the_retry_resumes(resumes, losses):
+    result = tuneline.tune(
+        crashing_once, {"resumes": Choice([resumes])}, minimize="loss", max_trials=1, retries=1
+    )
+    assert result.trials[0].curves["loss"] == list(enumerate(losses, 1))
+    assert result.objective.value == min(losses)
+    assert len(list(result.download().iterdir())) == 4

@@ -1,5 +1,6 @@
-"""Records as a submission makes them, for tests that start nothing."""
+"""Records as a submission makes them, and searches that several tests share."""
 
+from tuneline import Choice
 from tuneline.jobs.request import Request
 from tuneline.options import RunOptions, SearchOptions, parse
 from tuneline.records import Function, PodTemplate
@@ -11,6 +12,15 @@ from tuneline.tuning.from_python import read_search
 from tuneline.tuning.search_run import SearchRun
 
 TRAINER = Function(target="module:train")
+# For `stepping.train`: four trials pause at step 2, and the first goes on.
+LEVELS = {"level": Choice([0.0, 1.0, 2.0, 3.0])}
+HALVING = {
+    "minimize": "loss",
+    "algorithm": "grid",
+    "trial_steps": 8,
+    "min_trial_steps": 2,
+    "max_concurrent": 1,
+}
 
 
 def request_of(**options):

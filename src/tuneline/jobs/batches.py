@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import BatchError, InputError
 from tuneline.jobs.driver.driver_tracker import DriverTracker
@@ -45,6 +46,7 @@ class BatchTask:
     def output_uri(self) -> str:
         return self._batch.folder.store.uri(output_prefix(self._batch.folder, self.status()))
 
+    @type_checked
     def download(self, target: str | os.PathLike[str] | None = None) -> Path:
         return download_outputs(self._batch.folder, self.status(), target)
 
@@ -77,6 +79,7 @@ class BatchHandle(Handle):
                 seen.add(task.index)
                 yield BatchTask(self, task.index, task)
 
+    @type_checked
     def results(
         self, timeout: Duration | None = None, ordered: bool = True, return_exceptions: bool = False
     ) -> list[Any]:

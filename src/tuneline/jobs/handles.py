@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from pathlib import Path
 from typing import Any
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, WaitTimeout
 from tuneline.jobs.notebook import status_html
@@ -57,6 +58,7 @@ class Handle:
         """Wait for the end, and return the status, failed or not. After `WaitTimeout` the work goes on."""
         return self.follow(timeout, progress)
 
+    @type_checked
     def logs(self, task: int | str | None = None, follow: bool = False) -> str:
         """The log of one task, by index or name, or of all. `follow` prints it until the end instead."""
         if not follow:
@@ -96,6 +98,7 @@ class Handle:
                 self.cancel()
             raise
 
+    @type_checked
     def follow(self, timeout: Duration | None = None, progress: Watcher | None = None) -> RunStatus:
         """Wait for the end, giving each status to `progress`, and return the last."""
         with self._cancel_if_leased():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import NotFound, TaskFailed
 from tuneline.jobs.handles import Handle, LogFeed, download_outputs, output_prefix
@@ -40,6 +41,7 @@ class JobHandle(Handle):
         """Where the files that the task wrote to `TUNELINE_OUTPUT_DIR` are."""
         return self.folder.store.uri(output_prefix(self.folder, _task(self.status())))
 
+    @type_checked
     def download(self, target: str | os.PathLike[str] | None = None) -> Path:
         """A local folder with those files."""
         return download_outputs(self.folder, _task(self.status()), target)

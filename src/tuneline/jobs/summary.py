@@ -115,5 +115,5 @@ def _of_winner(run: Run, status: RunStatus) -> Iterator[str]:
             f"Every {noun} has the same {name}, {values[0]:g}, so the winner is only the first of them. "
             f"Check that the parameters reach the training, and that {name} is the metric that you mean."
         )
-    else:
+    elif status.state is State.SUCCEEDED:
         yield from run.doubts_about(winner)

@@ -31,7 +31,7 @@ def bind(params: Mapping[str, Any], target: Callable[..., Any]) -> Any:
     bound: dict[str, Any] = {}
     faults = []
     for given, value in params.items():
-        name = given.lstrip("-").replace("-", "_").replace(".", "_")
+        name = _identifier(given)
         if name not in named:
             bound[given.lstrip("-")] = value
             if not takes_any:
@@ -57,6 +57,15 @@ def bind(params: Mapping[str, Any], target: Callable[..., Any]) -> Any:
     if faults:
         raise InputError("\n".join(faults))
     return target(**bound) if builds else bound
+
+
+def takes(target: Callable[..., Any], name: str) -> bool:
+    """Whether a function declares a parameter that `bind` would match to this name."""
+    return _identifier(name) in inspect.signature(target).parameters
+
+
+def _identifier(name: str) -> str:
+    return name.lstrip("-").replace("-", "_").replace(".", "_")
 
 
 def whole_number(value: Any) -> int:

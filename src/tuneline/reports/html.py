@@ -8,23 +8,24 @@ from pathlib import Path
 
 from tuneline.durations import spell
 from tuneline.errors import import_extra
-from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import describe_counts, describe_values
 from tuneline.layout import RunFolder
 from tuneline.own_files import mark_own
 from tuneline.records import Attempt, RunStatus, Series, TaskStatus
 from tuneline.reports import analysis, charts
 from tuneline.reports.pauses import Attempts, savings
+from tuneline.reports.subject import Subject, handle_of, output_path
 from tuneline.reports.table import as_text, is_number, named_values, names
 
 MAX_CURVES = 200
 
 
-def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
+def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
     """Write the report of a run, finished or not, and return its absolute path."""
     plotly = import_extra("plotly.offline", "report", "An HTML report")
     import jinja2
 
+    target, handle = output_path(path), handle_of(handle)
     status = handle.status()
     axes = analysis.parameter_axes(status)
     metrics = Counter(name for task in status.tasks for name in task.metrics)
@@ -56,8 +57,6 @@ def write_report(handle: Handle, path: str | os.PathLike[str]) -> Path:
         max_curves=MAX_CURVES,
         plotly=plotly.get_plotlyjs() if any(figures.values()) else "",
     )
-    target = Path(path).absolute()
-    target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(page, encoding="utf-8", errors="backslashreplace")
     mark_own(target)
     return target

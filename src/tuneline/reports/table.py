@@ -5,13 +5,12 @@ import json
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
-from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import task_values
 from tuneline.own_files import mark_own
 from tuneline.records import RunStatus, TaskStatus
+from tuneline.reports.subject import Subject, handle_of, output_path
 from tuneline.text import NUMBER
 
 
@@ -33,15 +32,17 @@ def is_number(value: Any) -> bool:
     return bool(NUMBER.fullmatch(value)) if isinstance(value, str) else type(value) in (int, float)
 
 
-def write_csv(handle: Handle, target: str | os.PathLike[str] | TextIO) -> None:
+def write_csv(handle: Subject, target: str | os.PathLike[str] | TextIO) -> None:
     """Write a row for each trial or task. Text that a spreadsheet would run gets a leading apostrophe."""
-    status = handle.status()
-    if isinstance(target, str | os.PathLike):
-        with open(target, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    status = handle_of(handle).status()
+    if not hasattr(target, "write"):
+        with open(
+            path := output_path(target), "w", encoding="utf-8", errors="backslashreplace", newline=""
+        ) as file:
             _write(status, file)
-        mark_own(Path(target))
+        mark_own(path)
     else:
-        _write(status, target)
+        _write(status, cast(TextIO, target))
 
 
 def _write(status: RunStatus, file: TextIO) -> None:

@@ -21,6 +21,7 @@ class Report(NamedTuple):
     values: dict[str, float]
     waits: bool = False
     position: int = 0  # Of its task, within a pack.
+    late: bool = False  # The trainer has gone on though it was told to end.
 
 
 class Reply(NamedTuple):

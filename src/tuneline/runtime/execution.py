@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Self
 
-from tuneline.credentials import masked_urls
+from tuneline.credentials import credentials, masked, masked_urls
 from tuneline.errors import SetupError, StoreError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.outcomes import SUCCEEDED, Outcome, Reason, State
@@ -23,7 +23,6 @@ from tuneline.runtime.launcher import Launcher, metrics_path
 from tuneline.runtime.recorder import Recorder
 from tuneline.runtime.supervision import Interrupt, Supervisor
 from tuneline.runtime.task_folders import TaskFolders
-from tuneline.text import credentials, redact
 
 _READ_BYTES = 1 << 16
 
@@ -114,7 +113,7 @@ class Execution:
         details = {
             "share": 1 / len(self._tasks),
             "log_tail": self.recorder.log.tail,
-            "traceback": self.traceback and redact(self.traceback)[-20000:],
+            "traceback": self.traceback and masked(self.traceback)[-20000:],
             "events": list(events),
         }
         attempts = []

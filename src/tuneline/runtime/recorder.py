@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
+from tuneline.credentials import masked
 from tuneline.layout import RunFolder
 from tuneline.metrics import Metrics
 from tuneline.outcomes import EARLY_STOPPED, PAUSED, RUNNING, Decision, Outcome, Reason
@@ -13,9 +14,12 @@ from tuneline.records import Answer, Attempt, Interim, Measurements, Rank, Run, 
 from tuneline.runtime.channel import Reply, Report
 from tuneline.runtime.logs import LogWriter
 from tuneline.runtime.vitals import HEARTBEAT_SECONDS
-from tuneline.text import redact
 
 ANSWER_PATIENCE = 60.0  # With no driver to answer it, a trial gives its accelerator back.
+_CAUGHT = (
+    "The trainer caught the SystemExit with which report() pauses or stops a trial, and so was killed at its "
+    "next report. Catch Exception instead, or raise it again."
+)
 
 
 class Recorder:
@@ -43,7 +47,7 @@ class Recorder:
         self._interim_key = folder.interim_key(task.name, task.attempt)
         self._published, self._health = False, RUNNING
         self._numbered: bool | None  # Whether its reports name their steps; None before the first.
-        self._earlier, self._was_paused = self._carried_over()
+        self._earlier, self._was_paused, self._failed = self._carried_over()
         self._start_from(Measurements(metrics=self._earlier, gate=task.gate))
 
     def take_over(self) -> None:
@@ -60,6 +64,10 @@ class Recorder:
         self._add_printed(self._scanner.finish())
 
     def add_report(self, report: Report) -> None:
+        if report.late:
+            self.warnings.append(_CAUGHT)
+        if self._failed and report.step is not None:
+            self._go_on_from_failure(report.step)
         for name, value in report.values.items():
             self.metrics.add(name, value, Rank.REPORTED, report.time, report.step)
         self._changed = True
@@ -131,7 +139,7 @@ class Recorder:
         return Attempt(
             state=outcome.state,
             reason=outcome.reason,
-            message=outcome.message and redact(outcome.message)[:2000],
+            message=outcome.message and masked(outcome.message)[:2000],
             exit_code=outcome.exit_code,
             started=started,
             **fields | details,
@@ -156,7 +164,7 @@ class Recorder:
             "steps": self._steps_before + self.metrics.steps,
             "gate": self._gate,
             "checkpoint": self._checkpoint,
-            "warnings": [redact(warning) for warning in [*self.warnings, *doubts]],
+            "warnings": [masked(warning) for warning in [*self.warnings, *doubts]],
         }
 
     def _add_printed(self, found: Iterable[Printed]) -> None:
@@ -199,20 +207,24 @@ class Recorder:
             if (series := self.metrics.objective) and series.step > step:
                 self._check_gate(waits=False)  # It only prints, and has gone on meanwhile.
 
-    def _carried_over(self) -> tuple[dict[str, Series], bool]:
-        """The metrics that it had when it was last paused or pre-empted, and whether it was paused.
-
-        An attempt that failed starts afresh, or from the pause before it.
-        """
-        failed = False
+    def _carried_over(self) -> tuple[dict[str, Series], bool, dict[str, Series]]:
+        """Its metrics at its last pause or pre-emption; whether it paused; those of a later failure."""
+        failed: dict[str, Series] | None = None
         for number in range(self.task.attempt - 1, 0, -1):
             if earlier := self._folder.attempt(self.task.name, number):
                 if earlier.reason is Reason.PAUSED:
-                    return earlier.metrics, True
-                failed |= not earlier.outcome.interrupted
-                if earlier.metrics and not failed:
-                    return earlier.metrics, False
-        return {}, False
+                    return earlier.metrics, True, failed or {}
+                if not earlier.outcome.interrupted:
+                    failed = failed or earlier.metrics
+                elif earlier.metrics and failed is None:
+                    return earlier.metrics, False, {}
+        return {}, False, failed or {}
+
+    def _go_on_from_failure(self, step: float) -> None:
+        """A failed attempt's metrics count only if this one's first step shows that it has resumed."""
+        failed, self._failed = self._failed, {}
+        if "step" in failed and step > failed["step"].points[0][0]:
+            self.metrics = Metrics(self._objective, failed)
 
 
 def record_loss(folder: RunFolder, run: Run, task: Task, outcome: Outcome, started: float | None) -> Attempt:

@@ -25,12 +25,23 @@ _lock = threading.RLock()
 _sender: Sender | None = None
 
 
-def report(*, step: SupportsFloat | None = None, **metrics: SupportsFloat) -> None:
+def report(
+    values: Mapping[str, SupportsFloat] | None = None,
+    /,
+    *,
+    step: SupportsFloat | None = None,
+    **metrics: SupportsFloat,
+) -> None:
     """Record one step's metrics, as in `report(step=epoch, val_loss=0.31)`. Outside a task it only prints.
 
     Without `step`, each metric's reports are numbered from 1. A search may pause or stop the trial here, by
-    raising `SystemExit`, so save a checkpoint before the call and not after it.
+    raising `SystemExit`, so save a checkpoint before the call and not after it. `values` is a dict of
+    metrics, for names such as `val/loss`.
     """
+    if values is not None:
+        if not isinstance(values, Mapping):
+            raise InputError(f"report was given {values!r:.80} without a name. Write report(val_loss=...).")
+        metrics = {**values, **metrics}
     given = metrics if step is None else {"step": step, **metrics}
     if (collected := _collected.get()) is not None:
         collected.append({check_metric_name(name): value for name, value in given.items()})
@@ -51,16 +62,30 @@ def deliver(given: Mapping[str, Any], position: int = 0) -> None:
 
     with _lock:
         sender = _connect()
-        waits = sender is not None and sender.must_wait(step, values)
-        if sender is None or sender.go_on:
-            for prepare in before_waiting if waits and sender and sender.may_pause_at(step) else ():
-                prepare()
-            _print(values)
-        if sender is not None and sender.go_on:
-            with suppress(BrokenPipeError):  # The attempt is over, and this process outlives it.
-                sender.send(Report(step, time.time(), values, waits, position))
-    if sender is not None and not sender.go_on:
+        if sender is None:
+            return _print(values)
+        late = not sender.go_on
+        waits = not late and sender.must_wait(step, values)
+        if late and _is_ending():  # From a `finally`, on the way out.
+            sys.exit(ENDED_EARLY)
+        for prepare in before_waiting if waits and sender.may_pause_at(step) else ():
+            prepare()
+        _print(values)
+        with suppress(BrokenPipeError):  # The attempt is over, and this process outlives it.
+            sender.send(Report(step, time.time(), values, waits, position, late))
+        # `SystemExit` would end only this thread, or has been caught once already.
+        if late or not (sender.go_on or threading.current_thread() is threading.main_thread()):
+            os._exit(ENDED_EARLY)
+    if not sender.go_on:
         sys.exit(ENDED_EARLY)
+
+
+def _is_ending() -> bool:
+    """Whether the `SystemExit` of an earlier report is still under way, or the process is tidying up."""
+    error = sys.exception()
+    while error and not isinstance(error, SystemExit):
+        error = error.__context__
+    return error is not None or not threading.main_thread().is_alive()
 
 
 def ended_early() -> bool:

@@ -36,9 +36,9 @@ class TaskFolders:
         """Make them, with what earlier attempts left."""
         self._store.make_folders(self.outputs.parent, self.checkpoints)
         if self._task.attempt > 1:
-            self._inherit_outputs()
             if self._mirror:
                 self._mirror.restore()
+            self._inherit_outputs()
         self._store.make_folders(self.outputs)
 
     def has_checkpoint(self) -> bool:
@@ -72,10 +72,10 @@ class TaskFolders:
         return self.upload_outputs() if self._output_mirror or os.path.lexists(self.outputs) else []
 
     def _inherit_outputs(self) -> None:
-        """A task that was ever paused or pre-empted goes on from there, so what it wrote is still there."""
+        """A task goes on from a checkpoint, a pause or a pre-emption, so what it wrote is still there."""
         numbers = range(self._task.attempt - 1, 0, -1)
         earlier = {number: self._folder.attempt(self._task.name, number) for number in numbers}
-        if not any(
+        if not self.has_checkpoint() and not any(
             each.reason is Reason.PAUSED or each.outcome.interrupted for each in earlier.values() if each
         ):
             return

@@ -1,8 +1,10 @@
 """`KatibController`: render, submit and follow Katib Experiments, on either engine."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import InputError
 from tuneline.jobs.request import check_options
@@ -24,6 +26,10 @@ class KatibController:
 
     def render(self, source: Any, /, values: Mapping[str, Any] | None = None, **more: object) -> Experiment:
         """Read and lint a file or a shipped template. A `.j2` file takes variables."""
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"{source!r} is not a source. Give a path, YAML text or a template's name.")
+        if not isinstance(values, Mapping | None):
+            raise InputError(f"values is {values!r}. Give a dict of the template's variables.")
         return render(source, values, **more)
 
     @listing(SubmitOptions)
@@ -39,6 +45,7 @@ class KatibController:
             raise InputError(f"{name} is a {run.kind}, not an experiment. Use tuneline.attach.")
         return ExperimentHandle(run, folder, open_tracker)
 
+    @type_checked
     def wait(self, experiment: str | ExperimentHandle, timeout: Duration | None = None) -> Result:
         """Wait for an experiment, given its handle or its name."""
         return (self.attach(experiment) if isinstance(experiment, str) else experiment).wait(timeout)

@@ -64,6 +64,17 @@ def with_limits(spec: SearchSpec, options: SubmitOptions) -> SearchSpec:
     return spec.model_copy(update=limits | {"initial": [_point(spec, point) for point in points]})
 
 
+def outside_space(spec: SearchSpec) -> list[str]:
+    """Warnings about first points that the search itself would never try."""
+    return [
+        f"The initial {name}={value} is outside {dimension}. It is tried all the same, and may win."
+        for point in spec.initial
+        for name, value in point.items()
+        if not isinstance(dimension := spec.space[name], Choice)
+        and not dimension.low <= value <= dimension.high
+    ]
+
+
 def _dimensions(space: Space | None) -> dict[str, Dimension]:
     if not isinstance(space, Mapping) or not space:
         raise InputError('The space must name at least one parameter: {"lr": tuneline.Float(1e-4, 1e-1)}.')

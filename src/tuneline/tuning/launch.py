@@ -11,14 +11,14 @@ from tuneline.jobs.request import Request, new_id, scoring
 from tuneline.jobs.submission import Submission
 from tuneline.jobs.trainers import Trainer, is_function, split_command
 from tuneline.options import SubmitOptions, TuneAsyncOptions
-from tuneline.params import bind
+from tuneline.params.binding import bind, takes
 from tuneline.params.placeholders import check_placeholders, unused
 from tuneline.records import PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
 from tuneline.tuning.engines.choice import choose_engine, open_tracker
 from tuneline.tuning.experiment.importing import to_spec
-from tuneline.tuning.from_python import Space, read_search, with_limits
+from tuneline.tuning.from_python import Space, outside_space, read_search, with_limits
 from tuneline.tuning.search_run import SearchRun
 from tuneline.tuning.spec import SearchSpec
 
@@ -39,7 +39,7 @@ def of_space(trainer: Trainer, space: Space | None, options: TuneAsyncOptions) -
         name=name or "tune",
         work=_pack(parcel, trainer, spec, options.get("fixed") or {}),
         max_concurrent=min(at_once, spec.max_trials or at_once),
-        warnings=warnings,
+        warnings=warnings + outside_space(spec),
         **_search_fields(spec, engine) | scored,
     )
     return Submission(request, parcel, engine.prepare(run), open_tracker)
@@ -85,7 +85,7 @@ def of_experiment(
         SearchRun,
         run_id,
         name=experiment.name,
-        warnings=warnings,
+        warnings=warnings + outside_space(spec),
         work=work,
         experiment=experiment.renamed(run_id).manifest,
         max_concurrent=options.get("max_concurrent") or experiment.parallel_trials,
@@ -128,5 +128,5 @@ def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str
             for name in unused(command, fixed)
         ]
     elif callable(trainer):
-        bind(middle(spec.space), trainer)
+        bind(middle(spec.space) | {name: fixed[name] for name in fixed if not takes(trainer, name)}, trainer)
     return parcel.pack(trainer, fixed, seed=spec.seed)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
+from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import ExperimentFailed
 from tuneline.jobs.handles import Handle, Watcher, download_outputs, output_prefix
@@ -82,10 +83,12 @@ class Result:
         """Where the files that the best trial wrote to `TUNELINE_OUTPUT_DIR` are."""
         return self.folder.store.uri(output_prefix(self.folder, self._winner))
 
+    @type_checked
     def download(self, target: str | os.PathLike[str] | None = None) -> Path:
         """A local folder with those files."""
         return download_outputs(self.folder, self._winner, target)
 
+    @type_checked
     def bind(self, target: Callable[..., Any]) -> Any:
         """The parameters as a dataclass, or as a function's keyword arguments. Annotations set the types."""
         return bind(self.params, target)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tuneline.options import EngineName
+from tuneline.outcomes import State
 from tuneline.params import Choice, grid_size
 from tuneline.records import Run, RunStatus, TaskStatus
 from tuneline.tuning.algorithms.axes import position_of
@@ -27,6 +28,11 @@ class SearchRun(Run):
             doubts.append(
                 f"No trial was trained to the end: the winner stopped at step {winner.step} of "
                 f"{spec.trial_steps}. Give the search a larger budget."
+            )
+        elif not spec.trial_steps and winner.state is State.EARLY_STOPPED:
+            doubts.append(
+                f"The winner was stopped at step {winner.step}, so whatever it saves after its last step is "
+                "missing from its outputs."
             )
         if bounds := [
             f"{name}={winner.params[name]:g}" for name in spec.space if self._on_a_bound(name, winner)

@@ -4,9 +4,9 @@ from tuneline.records import State
 from tuneline.runtime.multihost.plans import (
     MOST_QUICK_RESTARTS,
     SETTLE_SECONDS,
+    ChildEnd,
     Heartbeat,
     Plan,
-    Report,
     Shape,
     View,
 )
@@ -15,7 +15,7 @@ GLOO = "ValueError: UNKNOWN: Gloo all-reduce failed"
 
 
 def beat(host, failure=None, at=0, **fields):
-    report = failure and Report(generation=1, time=at, state=State.FAILED, message=failure, exit_code=1)
+    report = failure and ChildEnd(generation=1, time=at, state=State.FAILED, message=failure, exit_code=1)
     return Heartbeat(
         **{"runner": f"r{host}", "pid": 1, "coordinator": f"h{host}:1", "report": report} | fields
     )

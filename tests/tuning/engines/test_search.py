@@ -7,19 +7,11 @@ from pathlib import Path
 import pytest
 import stepping
 from helpers import cli, cli_json, eventually, kill, processes_of
+from made import HALVING, LEVELS
 
 import tuneline
 from tuneline import Choice, Float
 from tuneline.reports import write_report
-
-LEVELS = {"level": Choice([0.0, 1.0, 2.0, 3.0])}
-HALVING = {
-    "minimize": "loss",
-    "algorithm": "grid",
-    "trial_steps": 8,
-    "min_trial_steps": 2,
-    "max_concurrent": 1,
-}
 
 
 def steps_run(search, trial):
@@ -164,3 +156,42 @@ def test_a_fixed_value_that_a_command_never_gets_is_warned_of():
         "echo loss={x}", {"x": Choice([1])}, minimize="loss", algorithm="grid", fixed={"epochs": 3}
     )
     assert len(result.warnings) == 1 and "no {epochs}" in result.warnings[0]
+
+
+def test_a_winner_that_the_budget_cut_short_says_so():
+    options = {"minimize": "loss", "algorithm": "grid", "max_total_steps": 5, "max_concurrent": 1}
+    result = tuneline.tune(stepping.train, LEVELS, **options)
+    assert [(trial.steps, trial.message) for trial in result.trials] == [
+        (5, "The search's max_total_steps ran out.")
+    ]
+    assert "stopped at step 5" in result.warnings[0]
+
+
+def late_objective(level):
+    for step in range(1, 9):
+        tuneline.report(step=step, train_loss=1 / step)
+    tuneline.report(loss=level)
+
+
+def test_an_objective_that_misses_the_steps_is_warned_of_and_a_misspelt_one_ends_the_search_soon():
+    assert "other steps before its first loss" in tuneline.tune(late_objective, LEVELS, **HALVING).warnings[0]
+    with pytest.raises(tuneline.ExperimentFailed, match="The first 3 trials all failed"):
+        tuneline.tune(
+            late_objective, {"level": Float(0, 1)}, minimize="los", max_total_steps=99, max_concurrent=1
+        )
+
+
+def test_a_first_point_outside_the_space_warns_and_a_stray_fixed_name_is_refused():
+    options = {"minimize": "loss", "max_trials": 1, "algorithm": "random"}
+    result = tuneline.tune(lambda x: x, {"x": Float(0, 1)}, initial={"x": 5}, **options)
+    assert "x=5.0 is outside" in result.warnings[0]
+    assert tuneline.reports.write_report(result, "new/report.html").exists()
+    with pytest.raises(tuneline.InputError, match="takes no 'z'"):
+        tuneline.tune(lambda x: x, {"x": Float(0, 1)}, fixed={"z": 5}, **options)
+    for wrong in (
+        lambda: result.download(3),
+        lambda: result.bind(3),
+        lambda: tuneline.reports.write_csv(result.id, 3),
+    ):
+        with pytest.raises(tuneline.InputError):
+            wrong()

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
+from tuneline.credentials import masked
 from tuneline.errors import InputError, SetupError, TunelineError
 from tuneline.jobs.kubernetes import multihost
 from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
@@ -19,7 +20,6 @@ from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Assignment, Run, State
 from tuneline.runtime.child.calls import FRAMEWORK_PREFIXES
-from tuneline.text import redact
 
 _FIRST_UNIT = "u0"
 _GONE_SECONDS = 2 * GRACE_SECONDS + 30
@@ -87,7 +87,7 @@ class KubernetesBackend:
 
     def driver_log(self) -> str:
         pods = self._cluster.list(PODS, run_labels(self._run, DRIVER))
-        return "".join(redact(self._cluster.logs(name_of(pod), tail=15)) for pod in pods[:1])
+        return "".join(masked(self._cluster.logs(name_of(pod), tail=15)) for pod in pods[:1])
 
     def clean(self) -> None:
         labels, deadline = run_labels(self._run), time.monotonic() + _GONE_SECONDS

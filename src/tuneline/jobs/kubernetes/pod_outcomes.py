@@ -1,10 +1,10 @@
 """What a finished pod or Job says about how it ended, in plain words."""
 
 from tuneline.cluster.resources import Object, condition
+from tuneline.credentials import masked
 from tuneline.outcomes import Outcome, Reason
 from tuneline.records import State
 from tuneline.runtime.runner import STORE_LOST
-from tuneline.text import redact
 
 LOST = Outcome(State.FAILED, Reason.LOST, "Its pod or its Job was deleted.")
 
@@ -84,7 +84,7 @@ def job_ending(job: Object) -> Outcome | None:
 
 
 def _exit(pod: Object, container: str | None, ended: Object) -> Outcome:
-    code, said = ended["exitCode"], redact(ended.get("message", "")).strip()
+    code, said = ended["exitCode"], masked(ended.get("message", "")).strip()
     if ended.get("reason") == "OOMKilled":
         spec = next(each for each in pod["spec"]["containers"] if container in (None, each["name"]))
         limit = spec.get("resources", {}).get("limits", {}).get("memory")

@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 from tuneline.accelerators import parse_accelerator
+from tuneline.credentials import masked
 from tuneline.errors import InputError, SetupError
 from tuneline.jobs.base import DRIVER_MODULE, RUNNER_MODULE
 from tuneline.jobs.local import environment
@@ -29,7 +30,6 @@ from tuneline.layout import RunFolder
 from tuneline.outcomes import RUNNING, Outcome, Reason
 from tuneline.records import Assignment, Run, State
 from tuneline.runtime.vitals import is_stopped, stopped
-from tuneline.text import redact
 
 _STOP_SECONDS = 30.0  # As long as a pod gets.
 _HOST_RETURN_SECONDS = 2.0
@@ -290,6 +290,6 @@ def _is_runner(process: psutil.Process) -> bool:
 
 def _tail(log: Path) -> str:
     try:
-        return redact(log.read_bytes()[-1500:].decode(errors="replace").strip())
+        return masked(log.read_bytes()[-1500:].decode(errors="replace").strip())
     except OSError:
         return ""

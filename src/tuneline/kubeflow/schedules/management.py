@@ -19,7 +19,7 @@ from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.kubeflow.schedules.recurring import RecurringRuns
-from tuneline.kubeflow.schedules.scheduler import Scheduler
+from tuneline.kubeflow.schedules.serving import Scheduler
 from tuneline.kubeflow.schedules.stored import StoredSchedules
 from tuneline.settings import Settings
 from tuneline.store import safe_name

@@ -18,7 +18,7 @@ import psutil
 
 from tuneline.records import Events
 from tuneline.runtime.multihost.liveness import Answerer, Liveness, listen
-from tuneline.runtime.multihost.plans import Heartbeat, Plan, Report, Shape, View
+from tuneline.runtime.multihost.plans import ChildEnd, Heartbeat, Plan, Shape, View
 from tuneline.runtime.multihost.step_file import read_progress
 from tuneline.store import Store
 
@@ -78,7 +78,7 @@ class Group:
             raise self._error
         return self._plan
 
-    def report(self, report: Report) -> None:
+    def report(self, report: ChildEnd) -> None:
         self.beat.coordinator = _free_port(self._address)
         self.beat.report = report
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tuneline.accelerators import parse_accelerator
+from tuneline.credentials import masked
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Task
 from tuneline.runtime.child import joining
@@ -17,11 +18,10 @@ from tuneline.runtime.execution import Execution
 from tuneline.runtime.executor import Executor
 from tuneline.runtime.logs import LogWriter
 from tuneline.runtime.multihost.group import Group, is_running
-from tuneline.runtime.multihost.plans import Plan, Report, Shape
+from tuneline.runtime.multihost.plans import ChildEnd, Plan, Shape
 from tuneline.runtime.multihost.step_file import PROGRESS_VARIABLE
 from tuneline.runtime.supervision import Stop
 from tuneline.store import Store
-from tuneline.text import redact
 
 _LONGEST_LINE = 1 << 16
 
@@ -91,12 +91,12 @@ class _Host:
         words = outcome.message if execution.traceback else f"{outcome.message}\n{recorder.log.tail[-1000:]}"
         self._group.beat.leaving = self._executor.terminating
         self._group.report(
-            Report(
+            ChildEnd(
                 generation=plan.generation,
                 time=time.time(),
                 state=outcome.state,
                 reason=outcome.reason,
-                message=redact(words)[:2000],
+                message=masked(words)[:2000],
                 exit_code=outcome.exit_code,
             )
         )

@@ -25,7 +25,7 @@ LEAVING_SECONDS = 25.0  # and before shrinking, which is just longer than the ho
 _PEER_ERROR = re.compile(r"gloo|nccl|coordination.?service|connection (reset|closed) by peer", re.IGNORECASE)
 
 
-class Report(Model):
+class ChildEnd(Model):
     """How a host's child ended."""
 
     generation: int
@@ -60,7 +60,7 @@ class Heartbeat(Record):
     committed: bool = False
     step: int | None = None
     saved_step: int = 0
-    report: Report | None = None
+    report: ChildEnd | None = None
 
 
 class Plan(Record):
@@ -125,7 +125,7 @@ class View:
         return {host: beat for host, beat in self.beats.items() if beat.runner == self.plan.members.get(host)}
 
     @property
-    def _reports(self) -> dict[int, Report]:
+    def _reports(self) -> dict[int, ChildEnd]:
         reports = {host: beat.report for host, beat in self._spoken.items() if beat.report}
         return {host: report for host, report in reports.items() if report.generation == self.plan.generation}
 

@@ -2,7 +2,6 @@
 
 import time
 import zlib
-from collections.abc import Iterator
 from dataclasses import replace
 
 from tuneline.outcomes import BUDGET_SPENT, EARLY_STOPPED, OUT_OF_TIME, Outcome, Reason, State
@@ -21,11 +20,13 @@ from tuneline.records import (
 )
 from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
 from tuneline.tuning.algorithms.registry import open_algorithm
+from tuneline.tuning.engines.hindrances import hindrances
 from tuneline.tuning.engines.own_trials import OwnTrials
 from tuneline.tuning.judging import judge, reached_goal, too_many_failures
 from tuneline.tuning.search_run import SearchRun
 
 _HOPELESS = 20  # This many failures, and nothing else, end a search that no number of trials bounds.
+_HOPELESS_WITHOUT_METRIC = 3  # Each is a whole training, and the cause is most often a misspelt name.
 _OUT_OF_STEPS = Outcome(
     State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "The search has spent its max_total_steps."
 )
@@ -88,11 +89,15 @@ class Search:
         self._algorithm.tell(
             status.index, _FATES.get(status.state, Fate.FAILED), self._reading(status, attempt)
         )
+        if status.state is State.EARLY_STOPPED and (cause := self._why_stopped(status)):
+            status.message = cause
         if status.eligible:
             series = attempt.metrics[self._spec.objective.name]
             self._only_prints |= series.rank < Rank.REPORTED and not series.returned
             self._distance = max(self._distance, series.distance)
-            status.warnings = list(dict.fromkeys([*status.warnings, *self._hindrances(status, attempt)]))
+            status.warnings = list(
+                dict.fromkeys([*status.warnings, *hindrances(self._spec, status, attempt)])
+            )
         self._usable += status.eligible
         self._failures += status.state is State.FAILED
         self._ending = self._ending or self._ends_on(status)
@@ -134,51 +139,25 @@ class Search:
             resumable=shown.checkpoint == "saved" and not self._ignores_checkpoints,
         )
 
+    def _why_stopped(self, trial: TaskStatus) -> str | None:
+        """The cause, if it is not that the trial was behind."""
+        spec = self._spec
+        if spec.trial_steps:
+            return (
+                f"It went past trial_steps={spec.trial_steps}."
+                if (trial.step or 0) > spec.trial_steps
+                else None
+            )
+        return None if spec.median_stop else "The search's max_total_steps ran out."
+
     def _ends_on(self, trial: TaskStatus) -> Outcome | None:
         limit = self._spec.max_failed_trials
         if reached_goal(trial, self._spec):
             return Outcome(State.SUCCEEDED, Reason.GOAL_REACHED, f"{trial.name} reached the goal.")
         if limit is not None and self._failures >= max(limit, 1):
             return too_many_failures(self._failures, self._run)
-        if limit is None and not (self._spec.max_trials or self._usable) and self._failures >= _HOPELESS:
-            message = f"The first {_HOPELESS} trials all failed. To allow more, set max_failed_trials."
+        most = _HOPELESS_WITHOUT_METRIC if trial.reason is Reason.NO_METRIC else _HOPELESS
+        if limit is None and not (self._spec.max_trials or self._usable) and self._failures >= most:
+            message = f"The first {self._failures} trials all failed. To allow more, set max_failed_trials."
             return Outcome(State.FAILED, Reason.TOO_MANY_FAILURES, message)
         return None
-
-    def _hindrances(self, trial: TaskStatus, attempt: Attempt) -> Iterator[str]:
-        """What keeps halving, or a budget of steps, from working as it should."""
-        spec, series = self._spec, attempt.metrics[name := self._spec.objective.name]
-        if not (spec.trial_steps or spec.max_total_steps):
-            return
-        if series.only_returned or (series.returned and series.rank < Rank.REPORTED):
-            yield (
-                f"The trainer only returns {name}, so its steps are not seen, and no trial can be paused or "
-                f"stopped. Call tuneline.report(step=..., {name}=...) as it trains."
-            )
-        elif not spec.trial_steps:
-            return
-        elif series.step > spec.trial_steps:
-            yield (
-                f"The trainer goes on past trial_steps={spec.trial_steps}, so trials are stopped there. "
-                "Make trial_steps the last step that it reports."
-            )
-        elif trial.state is State.SUCCEEDED and series.count > 1 and series.step * 4 <= spec.trial_steps:
-            yield (
-                f"A trial ended at step {series.step}, far short of trial_steps={spec.trial_steps}. "
-                "Unless it stops itself early, make trial_steps the last step that it reports."
-            )
-        if attempt.checkpoint == "ignored":
-            yield (
-                "A paused trial started again from its first step, so trials are now stopped instead of "
-                "paused. To resume, load what the trainer saved in TUNELINE_CHECKPOINT_DIR."
-            )
-        elif spec.trial_steps and attempt.checkpoint == "missing" and series.rank is Rank.REPORTED:
-            yield (
-                "The trainer saves no checkpoint, so trials are stopped instead of paused, and none gets a "
-                "second chance. Save in TUNELINE_CHECKPOINT_DIR before each report, and resume from there."
-            )
-        elif spec.trial_steps and attempt.checkpoint == "missing":
-            yield (
-                "The trainer only prints its objective, so trials are stopped by a signal instead of paused, "
-                "and may run a little past their steps. To pause, save a checkpoint and call tuneline.report."
-            )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import Object, name_of
+from tuneline.credentials import masked
 from tuneline.printed import plain
-from tuneline.text import redact
 from tuneline.tuning.engines.katib.objects import SIDECAR
 from tuneline.tuning.engines.katib.view import if_allowed
 from tuneline.tuning.experiment.manifest import Experiment
@@ -48,7 +48,7 @@ def read_log(cluster: Cluster, pod: Object | None, experiment: Experiment) -> Tr
         return TrialLog()
 
     def read(container: str) -> str:
-        return redact(if_allowed(lambda: cluster.logs(name_of(pod), container)) or "")
+        return masked(if_allowed(lambda: cluster.logs(name_of(pod), container)) or "")
 
     own, sidecar = _SHELLS_OWN.sub("", read(experiment.primary_container)), read(SIDECAR)
     collected = "".join(line for line in _PRINTED.findall(sidecar) if not line.startswith(_KATIBS_OWN))

@@ -4,9 +4,9 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from tuneline.credentials import masked
 from tuneline.errors import InputError
 from tuneline.params.space import ANNOTATION
-from tuneline.text import redact
 from tuneline.tuning.experiment.yaml_reader import Origin, Path
 
 Severity = Literal["error", "warning"]
@@ -35,7 +35,7 @@ class Finding:
     def from_error(cls, error: InputError, file: str) -> list["Finding"]:
         """The faults of a file that could not be read, from messages that start with `file:line: `."""
         found = []
-        for message in redact(str(error)).split("\n"):
+        for message in masked(str(error)).split("\n"):
             place = re.fullmatch(rf"({re.escape(file)}|\S+?)(?::([0-9]+))?: (.*)", message)
             name, line, message = place.groups() if place else (file, None, message)
             found.append(cls("error", name, int(line) if line else None, "", message))
@@ -88,7 +88,7 @@ class Report:
     def _add(self, severity: Severity, path: Path, message: str, katib_only: bool) -> None:
         dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
         line = self.origin.line(path)
-        self.findings.append(Finding(severity, self.origin.file, line, dotted, redact(message), katib_only))
+        self.findings.append(Finding(severity, self.origin.file, line, dotted, masked(message), katib_only))
 
 
 def raise_errors(findings: list[Finding]) -> None:
@@ -103,5 +103,5 @@ def shown(value: Any) -> str:
     """A value, short enough for a message."""
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
-    text = redact(str(value))
+    text = masked(str(value))
     return repr(text if len(text) <= 60 else f"{text[:57]}...")

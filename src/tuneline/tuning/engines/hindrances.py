@@ -1,0 +1,60 @@
+"""Warnings about a trainer's habits that keep halving, or a budget of steps, from working as it should."""
+
+from collections.abc import Iterator
+
+from tuneline.outcomes import State
+from tuneline.records import Attempt, Rank, Series, TaskStatus
+from tuneline.tuning.spec import SearchSpec
+
+
+def hindrances(spec: SearchSpec, trial: TaskStatus, attempt: Attempt) -> Iterator[str]:
+    """`attempt` is the latest of a trial that has an objective."""
+    name = spec.objective.name
+    series = attempt.metrics[name]
+    if not (spec.trial_steps or spec.max_total_steps):
+        return
+    if series.only_returned or (series.returned and series.rank < Rank.REPORTED):
+        yield (
+            f"The trainer only returns {name}, so its steps are not seen, and no trial can be paused or "
+            f"stopped. Call tuneline.report(step=..., {name}=...) as it trains."
+        )
+    elif series.rank is Rank.REPORTED and series.step == 1 and attempt.metrics.get("step", series).step > 1:
+        yield (
+            f"The trainer reports other steps before its first {name}. Trials are compared, and their steps "
+            f"counted, only where {name} is reported, so report it at every step, with step=."
+        )
+    elif spec.trial_steps:
+        yield from _of_length(spec.trial_steps, trial, series)
+    if spec.trial_steps:
+        yield from _of_checkpoint(attempt, series)
+
+
+def _of_length(trial_steps: int, trial: TaskStatus, series: Series) -> Iterator[str]:
+    if series.step > trial_steps:
+        yield (
+            f"The trainer goes on past trial_steps={trial_steps}, so trials are stopped there. "
+            "Make trial_steps the last step that it reports."
+        )
+    elif trial.state is State.SUCCEEDED and series.step * 4 <= trial_steps:
+        yield (
+            f"A trial ended at step {series.step}, far short of trial_steps={trial_steps}. "
+            "Unless it stops itself early, make trial_steps the last step that it reports."
+        )
+
+
+def _of_checkpoint(attempt: Attempt, series: Series) -> Iterator[str]:
+    if attempt.checkpoint == "ignored":
+        yield (
+            "A paused trial started again from its first step, so trials are now stopped instead of paused. "
+            "To resume, load what the trainer saved in TUNELINE_CHECKPOINT_DIR, and count on from there."
+        )
+    elif attempt.checkpoint == "missing" and series.rank is Rank.REPORTED:
+        yield (
+            "The trainer saves no checkpoint before it reports, so trials are stopped instead of paused, and "
+            "none gets a second chance. Save in TUNELINE_CHECKPOINT_DIR before each report, and load it."
+        )
+    elif attempt.checkpoint == "missing":
+        yield (
+            "The trainer only prints its objective, so trials are stopped by a signal instead of paused, "
+            "and may run a little past their steps. To pause, save a checkpoint and call tuneline.report."
+        )
