@@ -60,7 +60,9 @@ SAVES_ONCE = """
 import os, pathlib, sys, time, psutil
 attempts, outputs = (pathlib.Path(os.environ[f"TUNELINE_{name}_DIR"]) for name in ("CHECKPOINT", "OUTPUT"))
 attempt = len(os.listdir(attempts))
-(attempts / str(attempt)).touch()
+assert all(link.read_text() == "saved" for link in attempts.iterdir())
+pathlib.Path("epoch").write_text("saved")
+(attempts / str(attempt)).symlink_to(os.path.abspath("epoch"))
 if attempt == 0:
     (outputs / "best").write_text("first")
     next(up for up in psutil.Process().parents() if "tuneline.runtime.runner" in up.cmdline()).terminate()

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from helpers import write_files
 
 import tuneline
 from tuneline.runtime import staging
@@ -45,7 +47,7 @@ def test_large_files_are_linked_to_and_a_write_to_one_never_goes_unseen(linked, 
             use()
     store.put(f"{ref.source}/stray/file", b"")
     tuneline.Data("data").reference(store)
-    staged.restore()
+    staging.StagedData(store, ref, workspace / "other").check()
     assert large.read_text() == "payload"
 
 
@@ -65,3 +67,16 @@ def test_a_link_that_leads_nowhere_is_named():
     for wrong, words in (("data/b/train", "links to unmounted"), (3, "of type int"), ("", "does not exist")):
         with pytest.raises(tuneline.InputError, match=words):
             tuneline.Data(wrong)
+
+
+def test_submissions_of_the_same_data_at_once_do_not_spoil_it(workspace):
+    write_files({f"data/{number % 5}/{number}": str(number) for number in range(30)})
+
+    def submit_and_stage(number):
+        store = Store(str(workspace / "store"))
+        staged = staging.StagedData(store, tuneline.Data("data").reference(store), workspace / str(number))
+        staged.restore()
+        return sum(int(path.read_text()) for path in staged.path.glob("*/*"))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(submit_and_stage, range(4))) == {435}

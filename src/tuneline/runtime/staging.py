@@ -92,8 +92,10 @@ class StagedData:
         )
         self.path = self._root / (ref.file or "")
         self._verify()
-        names = [ref.file] if ref.file else self._source.names(self._prefix)
-        if self._stored:
+        if self._stored is None:
+            names = [ref.file] if ref.file else self._source.names(self._prefix)
+        else:
+            names = self._stored.names()
             sizes = {name: self._source.local_path(self._key(name)).stat().st_size for name in names}
             total = 0
             for name in sorted(sizes, key=sizes.__getitem__):
@@ -102,7 +104,8 @@ class StagedData:
         self._copy = WorkingCopy(self._root, names, self._fetch)
 
     def restore(self) -> None:
-        self.check()
+        if not self._was_intact:  # Otherwise the check after the task is enough.
+            self._verify()
         self._copy.restore()
 
     def check(self) -> None:
@@ -116,7 +119,8 @@ class StagedData:
         return self._stored is not None
 
     def _verify(self) -> None:
-        if self._stored and not self._stored.is_intact():
+        self._was_intact = self._stored is None or self._stored.is_intact()
+        if not self._was_intact:
             raise SetupError(
                 f"The data in {self._source.uri(self._prefix)} was changed or removed after it was stored. "
                 "A task must copy a file of its Data before writing to it. Submit again to store it anew.",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tuneline.damage import despite_damage
-from tuneline.files import names_below
+from tuneline.files import PARTIAL, names_below
 from tuneline.records import Record
 from tuneline.store import Store
 
@@ -34,9 +34,8 @@ class StoredData:
     def upload(self, files: Mapping[str, Path]) -> None:
         """Store the files, in place of any that were spoilt."""
         store = self._store
-        for stray in set(self._names() if store.folder else ()) - files.keys():
-            store.delete_tree(f"{self._prefix}/{stray}".rstrip("/"))
-            store.delete(f"{self._prefix}/{stray}".rstrip("/"))
+        if store.folder:
+            self._remove_all_but(files)
         for name, path in files.items():
             if name.endswith("/"):
                 store.keep_folder(f"{self._prefix}/{name[:-1]}")
@@ -52,7 +51,7 @@ class StoredData:
             if (found := _Seal.read(self._store, self._key)) is None:
                 return False
             seal = found
-        if not self._store.folder or seal.state == self._state(names := self._names()):
+        if not self._store.folder or seal.state == self._state(names := self.names()):
             return True
         folder = self._store.local_path(self._prefix)
         if content_hash({name: folder / name for name in names}) != folder.name:
@@ -60,15 +59,25 @@ class StoredData:
         self._seal()
         return True
 
+    def names(self) -> list[str]:
+        """In a folder store, without the files that another submission of the same data is writing."""
+        return [
+            name for name in names_below(self._store.local_path(self._prefix)) if not name.endswith(PARTIAL)
+        ]
+
+    def _remove_all_but(self, names: Iterable[str]) -> None:
+        wanted = {place for name in names for place in (Path(name), *Path(name).parents)}
+        for name in self.names():
+            if strays := [place for place in (Path(name), *Path(name).parents) if place not in wanted]:
+                self._store.delete_tree(key := f"{self._prefix}/{strays[-1]}")
+                self._store.delete(key)
+
     def _seal(self) -> None:
-        names = self._names() if self._store.folder else []
+        names = self.names() if self._store.folder else []
         for name in (name for name in names if not name.endswith("/")):
             with suppress(OSError):
                 self._store.local_path(f"{self._prefix}/{name}").chmod(0o444)
         _Seal(state=self._state(names)).write(self._store, self._key, durable=True)
-
-    def _names(self) -> list[str]:
-        return names_below(self._store.local_path(self._prefix))
 
     def _state(self, names: Iterable[str]) -> str:
         digest, folder = hashlib.sha256(), self._store.local_path(self._prefix)

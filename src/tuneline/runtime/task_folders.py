@@ -61,8 +61,11 @@ class TaskFolders:
 
     def keep(self, outcome: Outcome) -> list[str]:
         """Store the outputs, and the checkpoint if another attempt may want it. Returns warnings."""
-        if self._mirror and outcome.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
-            self._mirror.save()
+        if outcome.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
+            if self._mirror:
+                self._mirror.save()
+            elif self._alone:
+                settle_links(self.checkpoints, lambda _: None)
         if outcome.reason is Reason.PAUSED and not self._mirror:
             self._store.sync(self._folder.checkpoint_prefix(self._task.name))
         in_place = [self.checkpoints] if self._output_mirror else [self.checkpoints, self.outputs]
