@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from tuneline.jobs.data import Data
@@ -25,6 +26,12 @@ def milliseconds(action: Callable[[], object], times: int) -> float:
     return statistics.median(spans)
 
 
+def serve_a_task(staged: StagedCode | StagedData) -> None:
+    staged.restore()
+    if isinstance(staged, StagedData):
+        staged.check()
+
+
 def measure(files: int, size: int, folder: Path) -> None:
     source, store = folder / "source", Store(str(folder / "store"))
     for number in range(files):
@@ -38,7 +45,7 @@ def measure(files: int, size: int, folder: Path) -> None:
     if size < 1 << 20:
         staged["code"] = StagedCode(store, upload_snapshot(store, source), folder / "code", folder)
     for name, each in staged.items():
-        first, later = milliseconds(each.restore, 1), milliseconds(each.restore, 9)
+        first, later = (milliseconds(partial(serve_a_task, each), times) for times in (1, 9))
         print(
             f"{name:5}{files:7,} files of {size:11,} bytes: first task {first:7.1f} ms, later {later:6.1f} ms"
         )
