@@ -118,6 +118,7 @@ def test_what_cannot_travel_is_named_and_no_secret_is_stored():
         def tweak(config):
             config["rate"] = 2
         tweak(options.CONFIG)
+        options.ARGS = {"token": sys.argv[2]}
         options.LOCK = threading.Lock()
         options.LOGIN = {"with": os.environ["MY_API_KEY"]}
         logging.root.addHandler(logging.handlers.MemoryHandler(1))
@@ -144,7 +145,14 @@ def test_what_cannot_travel_is_named_and_no_secret_is_stored():
         "run.py", "--token", "s3cret-of-argv", MY_API_KEY="s3cret-of-env", TUNELINE_STORE=str(store)
     )
     assert value == [1, ["--token", "***"]]
-    names = ["options.LOCK", "options.LOGIN", "MemoryHandler", "sys.argv", "options.CONFIG['rate'] is 1"]
+    names = [
+        "options.ARGS",
+        "options.LOCK",
+        "options.LOGIN",
+        "MemoryHandler",
+        "sys.argv",
+        "options.CONFIG['rate'] is 1",
+    ]
     assert [sum(name in warning for warning in warnings) for name in names] == [1] * len(warnings)
     assert "guarded uses it as guard" in refusal
     assert not [path for path in store.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
@@ -275,20 +283,21 @@ def test_a_module_that_submits_as_it_is_imported_is_refused_in_the_task():
 def test_logging_and_library_switches_are_set_up_once(backend):
     script = """
         import logging, sys
-        import numpy, helper, tuneline
+        import numpy, helper, tarfile, tuneline
         from shown import show
 
         logging.basicConfig(level=logging.INFO, format="<%(name)s> %(message)s",
                             handlers=[logging.StreamHandler(), logging.FileHandler("train.log")])
         logging.getLogger("chatty").setLevel(logging.ERROR)
         numpy.seterr(divide="raise")
+        tarfile.ENCODING = "latin-1"
 
         @tuneline.run(reuse_workers=True)
         def train():
             logging.getLogger("trainer").info("loss=0.5")
             logging.getLogger("chatty").warning("hidden")
             helper.log.info("once")
-            return numpy.geterr()["divide"]
+            return numpy.geterr()["divide"], tarfile.ENCODING
 
         batch = train.run_async_map([(), ()], max_concurrent=1, tasks_per_pod=2)
         show(batch.results())
@@ -301,7 +310,10 @@ def test_logging_and_library_switches_are_set_up_once(backend):
         log.propagate = False
     """
     write({"run.py": script, "helper.py": helper})
-    assert python("run.py") == [["raise"] * 2, [["<trainer> loss=0.5\nonce\n", "<trainer> loss=0.5\n"]] * 2]
+    assert python("run.py") == [
+        [["raise", "latin-1"]] * 2,
+        [["<trainer> loss=0.5\nonce\n", "<trainer> loss=0.5\n"]] * 2,
+    ]
 
 
 DRAWS = """

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from tuneline.jobs.pickling import names_in
 from tuneline.jobs.sources import COMPUTED, Binding, Source, Write, read_source
-from tuneline.runtime.child.calls import is_own
+from tuneline.runtime.child.calls import is_installed, is_own
 from tuneline.runtime.child.carried import checksum, entries
 from tuneline.runtime.child.draws import generator_kinds
 
@@ -77,6 +77,8 @@ class ModuleState:
         edited = [each for each in holders if not isinstance(each, ModuleType | type)]
         if write.how == "set":
             place = id(vars(owner) if isinstance(owner, ModuleType) else owner), name
+            if by_script and place not in self._set and _is_a_librarys_setting(owner, name):
+                self.changed.append(Global(owner.__name__, name, value, False))
             self._set[place] = self._set.get(place) or by_script
         elif write.how == "edit" or not isinstance(value, ModuleType | type):
             edited.append(value)
@@ -147,6 +149,12 @@ def _same(value: Any, literal: Any) -> bool:
     with suppress(Exception):  # An array within it has no truth value.
         return type(value) is type(literal) and bool(value == literal)
     return False
+
+
+def _is_a_librarys_setting(owner: object, name: str) -> bool:
+    """As in `Image.MAX_IMAGE_PIXELS = None`."""
+    is_library = type(owner) is ModuleType and is_installed(owner) and name in vars(owner)
+    return is_library and any(entries(name, vars(owner)[name]))
 
 
 def _is_imported(module: ModuleType, name: str) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import functools
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -47,15 +48,16 @@ class Source:
     placed: set[str] = field(default_factory=set)  # Globals that a function sets to something of its place.
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=2048)
 def read_source(text: str) -> Source:
     source = Source()
     try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):  # It is being edited, or is a cell that did not run.
+        with warnings.catch_warnings(action="ignore"):  # Python has given them once, at the import.
+            tree = ast.parse(text)
+        _bind(source, tree, "")
+        _scan(source, tree, None, set())
+    except (SyntaxError, ValueError, RecursionError):  # It is being edited, or is a cell that did not run.
         return Source(imports_all=True)
-    _bind(source, tree, "")
-    _scan(source, tree, None, set())
     for write in source.writes:
         if write.function is None and (binding := source.bindings.get(write.path[0])):
             binding.literal = COMPUTED

@@ -17,7 +17,7 @@ from tuneline.jobs.pickling import Contents, names_in, pickled
 from tuneline.jobs.request import Request
 from tuneline.records import DataRef
 from tuneline.runtime.child.calls import is_installed
-from tuneline.runtime.child.carried import Change
+from tuneline.runtime.child.carried import Change, entries
 from tuneline.runtime.child.draws import Draws, library_states
 from tuneline.runtime.child.library_settings import read_switches
 from tuneline.runtime.child.log_setup import read_logging
@@ -91,7 +91,8 @@ class Surroundings:
         except InputError:
             cause = f"a {type(changed.value).__name__} cannot be pickled, or this one is too large"
         else:
-            if not (is_credential(changed.path, changed.value) or _holds_secret(data)):
+            parts = [(changed.path, changed.value), *entries(changed.path, changed.value)]
+            if not (_holds_secret(data) or any(is_credential(key.rstrip("']"), each) for key, each in parts)):
                 self.data |= refs
                 self.decisive[f"global {name}"] = changed.value
                 return Change(changed.path, data, changed.in_place)

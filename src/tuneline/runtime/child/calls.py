@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tuneline.errors import InputError, TunelineError
@@ -208,7 +209,9 @@ def is_installed(module: object) -> bool:
 
 def is_own(module: object) -> bool:
     """Whether a module is Python source of the user's."""
-    return str(getattr(module, "__dict__", {}).get("__file__")).endswith(".py") and not is_installed(module)
+    if type(module) is not ModuleType:  # A lazy one would load at a glance.
+        return False
+    return str(vars(module).get("__file__")).endswith(".py") and not is_installed(module)
 
 
 def _framework_env() -> dict[str, str]:
