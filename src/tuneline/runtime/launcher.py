@@ -129,6 +129,7 @@ class Launcher:
             script=self._script,
             index=tasks[0].index,
             attempt=tasks[0].attempt,
+            reused=self._mode == "reuse",
         )
         worker = self._live_worker()
         if self._mode == "fork":

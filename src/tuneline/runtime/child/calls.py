@@ -1,7 +1,9 @@
 """Calls the user's function, in a child. It imports little, since every fresh child pays for it."""
 
+import functools
 import gc
 import importlib
+import itertools
 import json
 import os
 import pickle
@@ -51,6 +53,7 @@ class Call:
     script: str | None  # The file that holds the `Script`; runs of format 1 have none.
     index: int = 0
     attempt: int = 1
+    reused: bool = False
     preload: list[str] = field(default_factory=list)  # For the fork server, as is `preload_env`.
     preload_env: dict[str, str] = field(default_factory=dict)
     list_imports: bool = False
@@ -110,7 +113,6 @@ def load_helpers() -> dict[str, Any]:
 def perform(call: Call) -> int:
     """Run a call and write down how it went. Returns an exit code."""
     os.environ.update(call.env | {_CALL_VARIABLE: f"{call.function}.call"})
-    Path(os.environ[_CALL_VARIABLE]).write_bytes(pickle.dumps(call))
     os.chdir(call.cwd)
     sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
     summary: dict[str, Any] = {}
@@ -129,9 +131,9 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
         from tuneline.runtime.child.joining import initialize
 
         initialize()
-    at_start = _framework_env()
+    at_start = _framework_env() if call.list_imports else {}
     scene, function, fixed, arguments = _load(call)
-    after_import, imported = _framework_env(), list(sys.modules)
+    after_import, imported = (_framework_env(), list(sys.modules)) if call.list_imports else ({}, [])
     if call.list_files:
         root = Path(call.list_files)
         summary["files"] = [os.path.relpath(path, root) for path in (root, *root.rglob("*"))]
@@ -167,6 +169,7 @@ def _load(call: Call) -> tuple[Scene, Callable[..., Any], dict[str, Any], Any]:
     try:
         with importing():
             scene = Scene(call.script, call.root, call.data)
+            scene.main.before_spawning(functools.partial(_leave_for_spawned, call))
             scene.script.draws.before_import()
             function, fixed = scene.load(call.function)
             if isinstance(function, str):
@@ -175,11 +178,17 @@ def _load(call: Call) -> tuple[Scene, Callable[..., Any], dict[str, Any], Any]:
         scene.finish()
     finally:
         _loading = False
-    _baseline = _baseline or Baseline()
-    _own_modules.extend(name for name in list(sys.modules)[loaded:] if is_own(sys.modules[name]))
+    if call.reused and not _baseline:
+        _baseline = Baseline()
+    added = list(itertools.islice(reversed(sys.modules), max(0, len(sys.modules) - loaded)))
+    _own_modules.extend(name for name in reversed(added) if is_own(sys.modules[name]))
     modules = [scene.main, *filter(None, map(sys.modules.get, _own_modules))]
     scene.script.draws.before_call(call.index, call.attempt, map(vars, modules))
     return scene, function, fixed, arguments
+
+
+def _leave_for_spawned(call: Call) -> None:
+    Path(os.environ[_CALL_VARIABLE]).write_bytes(pickle.dumps(call))
 
 
 def _values(call: Call, function: Callable[..., Any], fixed: dict[str, Any], arguments: Any) -> list[Any]:

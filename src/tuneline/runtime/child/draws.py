@@ -110,7 +110,7 @@ def _shared() -> dict[str, Any]:
 
 
 def _mixed(*parts: object) -> int:
-    return random.Random(repr(parts)).getrandbits(32)
+    return zlib.crc32(ascii(parts).encode())
 
 
 def _seed_library(library: str, number: int) -> None:

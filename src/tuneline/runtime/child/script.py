@@ -140,9 +140,17 @@ def code_in_file(name: str, make: Callable[..., CodeType], args: tuple[Any, ...]
 
 
 class _Main(ModuleType):
+    __slots__ = ("_prepare",)  # Not among the script's globals.
+
+    def before_spawning(self, prepare: Callable[[], None]) -> None:
+        """Most tasks spawn nothing, so it is called when `multiprocessing` first asks for the spec."""
+        self._prepare = functools.cache(prepare)
+
     @property
     def __spec__(self) -> ModuleSpec:  # type: ignore[override]
         """What a spawned process runs to get its `__main__`. The script itself might submit again."""
+        if prepare := getattr(self, "_prepare", None):
+            prepare()
         return ModuleSpec("tuneline.runtime.child.spawned", None)
 
 
