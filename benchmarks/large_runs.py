@@ -37,7 +37,8 @@ def traffic(tasks: int) -> None:
 
 
 def _drives(process: psutil.Process, run_id: str) -> bool:
-    return (process.info["cmdline"] or [])[-2:] == ["tuneline.driver", run_id]
+    words = process.info["cmdline"] or []
+    return words[-1:] == [run_id] and "driver" in words[-2] and "-c" not in words
 
 
 def sync(rounds: int = 300) -> None:
