@@ -86,6 +86,9 @@ class Execution:
                 return self._explained(Outcome.of_error(error))
             finally:
                 os.close(log)
+            self._store.sync(
+                self.recorder.prefix
+            )  # Its folders now, while the runner has nothing else to do.
             stack.enter_context(self.folders.mirrored())
             supervisor = Supervisor(child, output, receiver, self._recorders, self.take)
             try:

@@ -200,8 +200,7 @@ class Driver:
         unit.full = alone or unit.assigned + 1 == backend.tasks_per_unit
         assignment = Assignment(tasks=tasks, last=unit.full)
         key = self._folder.assignment_key(name, unit.assigned)
-        # A trial's result means nothing without its values. A batch has those among its inputs.
-        if not assignment.create(self._folder.store, key, durable=self._run.kind == "experiment"):
+        if not assignment.create(self._folder.store, key):
             raise SystemExit(f"Another driver has taken over {self._run.id}.")
         unit.tasks, unit.running_since, self._changed = list(tasks), None, True
         unit.assigned += 1
@@ -209,11 +208,14 @@ class Driver:
         unit.heard_at, unit.health = time.monotonic(), RUNNING
         for task in tasks:
             self._ledger.begin(task)
-        if unit.assigned == 1:
-            self._start(backend, name, unit, assignment)
-        else:
+        if unit.assigned > 1:
             backend.wake(name)
             self._show(unit, RUNNING)
+        # A trial's result means nothing without its values. A batch has those among its inputs.
+        if self._run.kind == "experiment":
+            self._folder.store.sync(key)
+        if unit.assigned == 1:
+            self._start(backend, name, unit, assignment)
 
     def _start(self, backend: Backend, name: str, unit: _Unit, first: Assignment) -> None:
         unit.unstarted = first

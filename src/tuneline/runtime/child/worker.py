@@ -10,8 +10,8 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import NoReturn
 
 from tuneline.runtime.child.calls import Call, importing, perform
@@ -19,26 +19,20 @@ from tuneline.runtime.child.open_files import save_open_files
 
 
 def serve(mode: str, connection: Connection) -> NoReturn:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
+    nowhere, spare = os.open(os.devnull, os.O_WRONLY), None
     while True:
         try:
-            call: Call = connection.recv()
+            call = _receive(connection)
         except EOFError:
             _leave(0)
-        log = recv_handle(connection)
-        _send_output_to(log)
-        os.close(log)
         if mode == "fork" and _preload(call):
-            pid = os.fork()
-            if pid == 0:
-                connection.close()
-                _after_fork()
-                _leave(perform(call))
+            if spare is None or not spare.take(call):
+                (spare := _Fork(connection)).take(call)
             _send_output_to(nowhere)
-            with suppress(OSError):
-                os.setpgid(pid, pid)  # The child does so too; whichever is first closes the race.
-            connection.send(pid)
-            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            connection.send(spare.pid)
+            connection.send(spare.wait())
+            # Once nothing is left to import, the next child is forked while the runner stores this result.
+            spare = None if call.list_imports else _Fork(connection)
         else:
             connection.send(os.getpid())
             code = perform(call)
@@ -46,7 +40,49 @@ def serve(mode: str, connection: Connection) -> NoReturn:
                 _leave(code)
             code = _save_files(code, close=False)
             _send_output_to(nowhere)
-        connection.send(code)
+            connection.send(code)
+
+
+class _Fork:
+    """A child that waits for one call, and leaves if its parent does first."""
+
+    def __init__(self, runners: Connection) -> None:
+        self._connection, theirs = Pipe()
+        _flush()
+        self.pid = os.fork()
+        if self.pid == 0:
+            runners.close()
+            self._connection.close()
+            os.setpgid(0, 0)
+            atexit._clear()
+            try:
+                with theirs:
+                    call = _receive(theirs)
+            except (EOFError, OSError):
+                os._exit(0)
+            _leave(perform(call))
+        theirs.close()
+        with suppress(OSError):
+            os.setpgid(self.pid, self.pid)  # The child does so too; whichever is first closes the race.
+
+    def take(self, call: Call) -> bool:
+        """Pass on a call and its log, which is this process's output. False if the child has been killed."""
+        with self._connection, suppress(OSError):
+            self._connection.send(call)
+            send_handle(self._connection, 1, self.pid)
+            return True
+        return False
+
+    def wait(self) -> int:
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def _receive(connection: Connection) -> Call:
+    """The next call. This process's output goes to its log from here on."""
+    call: Call = connection.recv()
+    _send_output_to(log := recv_handle(connection))
+    os.close(log)
+    return call
 
 
 def _preload(call: Call) -> bool:
@@ -60,11 +96,6 @@ def _preload(call: Call) -> bool:
                     importlib.import_module(name)
     jax, torch = sys.modules.get("jax._src.xla_bridge"), sys.modules.get("torch.cuda")
     return not (jax and jax.backends_are_initialized()) and not (torch and torch.is_initialized())
-
-
-def _after_fork() -> None:
-    os.setpgid(0, 0)
-    atexit._clear()
 
 
 def _save_files(code: int, *, close: bool) -> int:
