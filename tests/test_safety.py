@@ -95,7 +95,13 @@ def test_reading_a_run_never_unpickles(store):
     batch = tasks.echo.run_async_map([1, "refuse"])
     batch.wait()
     pickles = list(store.folder.rglob("*.pkl"))
-    assert {path.name for path in pickles} == {"function.pkl", "inputs.pkl", "value.pkl", "error.pkl"}
+    assert {path.name for path in pickles} == {
+        "function.pkl",
+        "script.pkl",
+        "inputs.pkl",
+        "value.pkl",
+        "error.pkl",
+    }
     for path in pickles:
         path.write_bytes(b"cos\nmkdir\n(S'unpickled'\ntR.")
     for args in (

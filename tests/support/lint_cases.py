@@ -134,6 +134,10 @@ VALID = {
 
 # Both refuse these. The text is what lint must say.
 REFUSED = {
+    "fault below a misspelt key": (
+        {"spec.parameters": GONE, "spec.parameter": [{"name": "lr"}]},
+        "spec.parameter[0].parameterType: is required",
+    ),
     "name of 41 characters": ({"metadata.name": "a" * 41}, "Shorten it to 40"),
     "name from a digit": ({"metadata.name": "1st"}, "starting with a letter"),
     "no trials": ({"spec.maxTrialCount": 0}, "from 1"),
@@ -199,10 +203,6 @@ REFUSED = {
 # The webhook accepts these, and then Katib fails, stalls or does something else.
 EXTRA = {
     "misspelt key": ({"spec.maxFailedTrailCount": 1}, "silently drop. Did you mean 'maxFailedTrialCount'"),
-    "fault below a misspelt key": (
-        {"spec.parameters": GONE, "spec.parameter": [{"name": "lr"}]},
-        "spec.parameter[0].parameterType: is required",
-    ),
     "name with a dot": ({"metadata.name": "v1.4"}, "cannot name an Experiment"),
     "unreferenced parameter": (
         {f"{TEMPLATE}.trialParameters.1": GONE} | command("t", LR),

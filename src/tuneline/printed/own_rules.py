@@ -12,6 +12,7 @@ from tuneline.printed.screen import OWN_MARK, Line, Screen, quoted
 
 _REPORTED = re.compile(r"(?<!\S)([^\s=]++)=(\S++)")
 _MAX_HELD = 200
+_PROSE = {"is", "are", "was", "were", "be", "of", "to", "at", "in", "on", "for", "from", "with", "as", "by"}
 
 
 class OwnRules:
@@ -79,6 +80,8 @@ class OwnRules:
 
 
 def _is_noise(pair: Pair) -> bool:
-    """Whether a colon is more likely that of `cuda:0`, `train.py:12` or `KeyError: 3`."""
+    """Whether a colon is more likely that of `cuda:0`, `train.py:12`, `KeyError: 3` or a sentence."""
+    if pair.loose and pair.name.lower() in _PROSE:
+        return True
     whole = pair.numeral is not None and pair.numeral.value.is_integer()
     return pair.loose and whole and (pair.tight or pair.name.endswith(("Error", "Exception", "Warning")))
