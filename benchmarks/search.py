@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,7 @@ def with_workers(sets, alone):
     title = f"How much sooner {WORKERS} workers reach the regret that one has after so many trainings"
     table(title, "Set", *map(str, marks), "Target")
     for runs in sets:
-        one, steps = alone[runs.kind], TRAININGS * runs.kind.steps
+        one, steps = alone[runs.kind][: len(runs.seeds) * TASKS], TRAININGS * runs.kind.steps
         # They have twice the budget, so that the clock ends the comparison: at a fifth of the time.
         many = runs.halving(workers=WORKERS, max_total_steps=2 * steps, duration=steps // 5)
         levels = [one.mean(axis=0)[mark * runs.kind.steps - 1] for mark in marks]
@@ -120,6 +121,7 @@ def main():
     parser.add_argument("--lcbench-seeds", type=int, default=5)
     parser.add_argument("--taskset-seeds", type=int, default=10)
     parser.add_argument("--gp-seeds", type=int, default=1, help="for Optuna's GP sampler, which is slow")
+    parser.add_argument("--worker-seeds", type=int, default=3, help="for eight workers, which are slow too")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/tuneline/bench-search")
     parser.add_argument("--plot", type=Path, default=Path("docs/search.svg"))
     args = parser.parse_args()
@@ -139,7 +141,8 @@ def main():
         curves[runs.kind] = {OURS: ours} | peers
     draw(curves, args.plot)
     without_steps(sets)
-    with_workers(sets, {kind: ways[OURS] for kind, ways in curves.items()})
+    fewer = [replace(runs, seeds=runs.seeds[: args.worker_seeds]) for runs in sets]
+    with_workers(fewer, {kind: ways[OURS] for kind, ways in curves.items()})
     proposals()
 
 
