@@ -169,3 +169,13 @@ def test_a_submission_and_a_result_are_on_the_disk_before_they_count(workspace):
     attempt = run / "tasks/1/1"
     assert {attempt, *attempt.rglob("*")} <= events.before_name(attempt / "result.json")
     assert attempt in events.after_name(attempt / "result.json")
+
+
+def test_a_repeat_from_other_surroundings_is_taken_up_with_a_warning(monkeypatch, caplog):
+    monkeypatch.setenv("SCALE", "1")
+    assert tuneline.run(pow, id="again")(2, 5) == tuneline.run(pow, id="again")(2, 5)
+    assert "taken up" not in caplog.text
+    monkeypatch.setenv("SCALE", "2")
+    monkeypatch.setattr(sys, "argv", ["train.py", "--seed", "5"])
+    assert tuneline.run(pow, id="again")(2, 5) == 32
+    assert "though the script's arguments have changed, SCALE has changed" in caplog.text

@@ -7,13 +7,15 @@ evidence is not sent. The task compares it, and warns.
 """
 
 import abc
+import functools
 import importlib.util
+import inspect
 import linecache
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from tuneline.jobs.pickling import names_in
@@ -23,6 +25,7 @@ from tuneline.runtime.child.carried import checksum, entries
 from tuneline.runtime.child.draws import generator_kinds
 
 _IMMUTABLE = (type(None), int, float, str, bytes, tuple, frozenset, Path)
+_CACHED = functools._lru_cache_wrapper
 
 
 class Global(NamedTuple):
@@ -112,6 +115,9 @@ class ModuleState:
             if is_changed and (is_set is not None or type(value) not in generator_kinds()):
                 self.changed.append(Global(name, path, value, is_set is None))
 
+        for path, value in _hidden(module):
+            self._expect(name, path, value, of_its_place=False)
+
     def _is_anothers(self, word: str, value: Any, binding: Binding | None) -> bool:
         """After `from options import CONFIG`, it is enough that `options` gets its value."""
         imported = binding is None or word in binding.uses
@@ -143,6 +149,20 @@ def _globals(module: ModuleType, source: Source) -> Iterator[tuple[str, Any, Any
                 is_method = f"{name}.{attribute}" in source.defined
                 if not attribute.startswith("__") and (is_method or not hasattr(type(each), "__get__")):
                     yield f"{name}.{attribute}", value, each
+
+
+def _hidden(module: ModuleType) -> Iterator[tuple[str, Any]]:
+    """What the module's functions hold: a cached setting, or a variable of a closure. Neither can be sent."""
+    for name, function in list(vars(module).items()):
+        if isinstance(function, _CACHED) and function.__module__ == module.__name__:
+            is_kept = function.cache_info().currsize and not inspect.signature(function).parameters
+            if is_kept and not isinstance(value := function(), _IMMUTABLE):
+                yield f"{name}()", value
+        elif isinstance(function, FunctionType) and function.__globals__ is vars(module):
+            for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+                with suppress(ValueError):  # It is not bound yet.
+                    if not isinstance(cell.cell_contents, str | Path):  # Those often follow from the place.
+                        yield f"{name}.<{variable}>", cell.cell_contents
 
 
 def _same(value: Any, literal: Any) -> bool:

@@ -18,8 +18,16 @@ from tuneline.jobs.project_files import is_shared_folder, project_root
 from tuneline.jobs.request import Request
 from tuneline.jobs.snapshot import Snapshot, pack_snapshot
 from tuneline.jobs.surroundings import Surroundings
-from tuneline.jobs.trainers import Trainer, command_values, is_function, split_command
+from tuneline.jobs.trainers import (
+    Trainer,
+    beyond_json,
+    command_values,
+    exact_values,
+    is_function,
+    split_command,
+)
 from tuneline.layout import RunFolder
+from tuneline.params.placeholders import takes_file
 from tuneline.records import Command, Function, Inputs, PodTemplate, TaskInput
 from tuneline.runtime.child.calls import is_installed, is_loading
 
@@ -130,7 +138,13 @@ class Parcel:
 
     def _command_of(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Command:
         params, data = self._uploads.split(dict(fixed))
-        return Command(command=split_command(trainer), params=command_values(params), data=data)
+        command = split_command(trainer)
+        if takes_file(command) and (place := beyond_json([row for _, row in self.calls])):
+            raise InputError(
+                f"A file of parameters would get {place} as text. Write the file, and pass its path."
+            )
+        exact = exact_values(params) if takes_file(command) else None
+        return Command(command=command, params=command_values(params), data=data, exact=exact)
 
     def _function_of(self, trainer: Trainer, fixed: Mapping[str, Any]) -> Function:
         what = "The function, or a value that it uses,"

@@ -17,7 +17,7 @@ from tuneline.records import Record, Run, TaskInput
 # What differs between two processes that submit the same.
 _INCIDENTAL: Any = {
     **dict.fromkeys(["format", "created", "host", "settings", "environment", "warnings"], True),
-    **dict.fromkeys(["fingerprint", "digests", "max_concurrent"], True),
+    **dict.fromkeys(["fingerprint", "argv", "digests", "max_concurrent"], True),
     "work": {"cwd", "origin", "sys_path", "preload"},
 }
 _SPOKEN = {"code": "the project's files", "params": "the fixed values", "count": "the number of tasks"}

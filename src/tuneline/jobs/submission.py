@@ -1,8 +1,10 @@
 """The steps that every submission takes: check, store, start."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from tuneline.credentials import without_credentials
 from tuneline.durations import seconds
 from tuneline.errors import InputError
 from tuneline.files import warn
@@ -92,7 +94,10 @@ class Submission:
     def _described(self) -> Run:
         """The run without credentials, and with what tells a repeat of it from other work."""
         run = hide_credentials(self.run, self.parcel.inputs)
-        return run.model_copy(update={"digests": value_digests(self.parcel)}) if self._may_repeat else run
+        if not self._may_repeat:
+            return run
+        argv = digest_of(without_credentials(sys.argv[1:])) if isinstance(run.work, Function) else None
+        return run.model_copy(update={"digests": value_digests(self.parcel), "argv": argv})
 
     def _claim(self, claim: Claim) -> None:
         """Take the id before anything is stored under it, since what is stored there is never replaced."""
@@ -112,6 +117,15 @@ class Submission:
         inputs = Inputs.read(self.folder.store, self.folder.inputs_key)
         earlier = choices(stored, inputs.tasks if inputs else [])
         check_same(stored.id, earlier, choices(run, self.parcel.inputs, like=stored))
+        around = ["the script's arguments have changed"] if stored.argv not in (None, run.argv) else []
+        if stored.environment is not None:
+            now = environment.marks(stored.model_copy(update={"settings": run.settings}))
+            around += environment.differences(stored.environment, now)
+        if around:
+            warn(
+                f"{stored.id} exists, and is taken up as it was submitted, though {', '.join(around[:5])}. "
+                f"If that matters to its result, choose another id, or first: tuneline delete {stored.id}"
+            )
         if stored.digests is None and isinstance(run.work, Function):
             warn(
                 f"{stored.id} exists, and is taken up. It has no digest of its values, so only its files, "

@@ -1,9 +1,11 @@
 """What a trainer can be: a function, a `module:function`, or a command with placeholders."""
 
+import math
 import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from tuneline.errors import InputError
@@ -52,3 +54,28 @@ def command_values(values: Mapping[str, Any]) -> dict[str, Any]:
                 f"The value of {name} holds a NUL or is over 100,000 characters. Pass it as Data."
             )
     return plain
+
+
+def beyond_json(value: Any) -> str | None:
+    """The first thing in it that YAML can hold and JSON cannot: a key that is no text, a date, infinity."""
+    if isinstance(value, Mapping):
+        key = next((f"the key {key!r}" for key in value if not isinstance(key, str)), None)
+        return key or beyond_json(list(value.values()))
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(beyond_json, value)), None)
+    odd = isinstance(value, date) or (isinstance(value, float) and not math.isfinite(value))
+    return str(value) if odd else None
+
+
+def exact_values(values: Mapping[str, Any]) -> str | None:
+    """Those values that `command_values` would change, as YAML."""
+    if not (odd := {name: value for name, value in values.items() if beyond_json(value)}):
+        return None
+    import yaml  # Slow to load, and seldom needed.
+
+    try:
+        return yaml.safe_dump(odd, sort_keys=False)
+    except yaml.YAMLError:
+        raise InputError(
+            f"{', '.join(odd)} cannot be written to a file of parameters. Give plain values."
+        ) from None

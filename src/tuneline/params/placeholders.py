@@ -60,7 +60,9 @@ def fill_command(command: Sequence[str], values: Mapping[str, Any], folder: Path
         path, tree = (folder or Path()) / _FILES[placeholder], _nested(values)
         texts[placeholder] = str(path)
         if folder:
-            path.write_text(_as_yaml(tree) if path.suffix == ".yaml" else json.dumps(tree, indent=2) + "\n")
+            path.write_text(
+                _as_yaml(tree) if path.suffix == ".yaml" else json.dumps(tree, indent=2, default=str) + "\n"
+            )
     words: list[str] = []
     for word in command:
         if word == REST:
@@ -104,7 +106,11 @@ def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
                 parent = ".".join(parents[:depth])
                 raise InputError(
                     f"{name} cannot be nested within {parent}, which is {branch!r}. "
-                    f"Rename that one, as in {parent}.name."
+                    + (
+                        "Search the whole list, with Choice."
+                        if isinstance(branch, list)
+                        else f"Rename that one, as in {parent}.name."
+                    )
                 )
         branch[leaf] = copy.deepcopy(values[name])
     return tree

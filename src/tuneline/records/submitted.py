@@ -46,6 +46,7 @@ class Run(Record):
     fingerprint: str = ""  # Of what the user chose. It marks the run's objects on a cluster.
     digests: dict[str, str] | None = None  # Of its values, by name, if its id may be submitted again.
     environment: dict[str, str] | None = None  # A mark of each of the submitter's variables, if it is local.
+    argv: str | None = None  # A digest of the arguments of the script that submitted a function.
     host: str | None = None  # The machine that submitted it.
     settings: Settings
     options: TaskOptions = Field(default_factory=TaskOptions)

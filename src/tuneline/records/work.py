@@ -50,6 +50,7 @@ class Command(Program):
 
     kind: Literal["command"] = "command"
     command: list[str]
+    exact: str | None = None  # As YAML, those of `params` that JSON cannot hold, for a file of parameters.
 
 
 class PodTemplate(Model):

@@ -60,7 +60,7 @@ class Launcher:
         cwd = str(self.stage.cwd)
         if isinstance(work, Command):
             env = self._with_packages(self._env | env, work.sys_path)
-            values = work.params | task.input.params | data
+            values = work.params | _exact(work) | task.input.params | data
             argv, declared = fill_command(work.command, values, scratch), dict[str, str]()
         else:
             argv, declared = _expand(primary_container(task), task.name)
@@ -169,6 +169,14 @@ class Launcher:
         paths = [str(self.stage.root / entry) for entry in entries if (self.stage.root / entry).is_dir()]
         joined = os.pathsep.join(filter(None, [*paths, env.get("PYTHONPATH")]))
         return env | {"PYTHONPATH": joined} if paths else env
+
+
+def _exact(work: Command) -> dict[str, Any]:
+    if work.exact is None:
+        return {}
+    import yaml  # Slow to load, and few tasks need it.
+
+    return dict(yaml.safe_load(work.exact))
 
 
 def _expand(container: Mapping[str, Any], trial: str) -> tuple[list[str], dict[str, str]]:

@@ -1,5 +1,7 @@
 """Judging trials. Both engines use it, so that they agree."""
 
+import re
+
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.printed import metric_names
 from tuneline.records import Function, Measurements, TaskStatus
@@ -24,9 +26,16 @@ def judge(trial: TaskStatus, shown: Measurements, log: str, run: SearchRun) -> N
     else:
         missing = f"printed {objective}=NUMBER"
     names = ", ".join(sorted({*shown.metrics, *metric_names(log)})) or "none"
-    trial.outcome = Outcome(
-        State.FAILED, Reason.NO_METRIC, f"It never {missing}. The metrics that it did print: {names}."
+    message = f"It never {missing}. The metrics that it did print: {names}."
+    words = re.escape(objective).replace("_", r"\W?_?")
+    near = (
+        None
+        if run.metric_pattern
+        else re.search(rf"(?i).{{0,60}}(?<![\w/-]){words}\W{{1,20}}\d.{{0,40}}", log)
     )
+    if near and run.has_trainer:
+        message += f" To read a line such as {near[0].strip()!r}, give metric_pattern."
+    trial.outcome = Outcome(State.FAILED, Reason.NO_METRIC, message)
 
 
 def reached_goal(trial: TaskStatus, spec: SearchSpec) -> bool:

@@ -1,11 +1,14 @@
 """The driver and a search's trials, talking to each other."""
 
+import datetime
+import math
 import re
 import sys
 from pathlib import Path
 
 import pytest
 import stepping
+import yaml
 from helpers import cli, cli_json, eventually, kill, processes_of
 from made import HALVING, LEVELS
 
@@ -195,3 +198,19 @@ def test_a_first_point_outside_the_space_warns_and_a_stray_fixed_name_is_refused
     ):
         with pytest.raises(tuneline.InputError):
             wrong()
+
+
+def test_a_line_that_names_the_objective_and_cannot_be_read_is_quoted():
+    with pytest.raises(tuneline.ExperimentFailed, match="such as 'val loss 1', give metric_pattern"):
+        tuneline.tune("echo val loss {x}", {"x": Choice([1])}, minimize="val_loss", algorithm="grid")
+
+
+def test_a_base_configuration_reaches_its_file_with_its_types():
+    base = {"weights": {0: 1.0, 1: 5.0}, "clip": math.inf, "since": datetime.date(2020, 1, 2)}
+    options = {"minimize": "loss", "algorithm": "grid", "fixed": base}
+    result = tuneline.tune(
+        ["sh", "-c", 'cp "$0" "$TUNELINE_OUTPUT_DIR"; echo loss=1', "{*.yaml}"], {"x": Choice([1])}, **options
+    )
+    assert yaml.safe_load((result.download() / "params.yaml").read_text()) == base | {"x": 1}
+    with pytest.raises(tuneline.InputError, match="would get the key 0 as text"):
+        tuneline.map("cat {*.yaml}", [base])

@@ -5,6 +5,7 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
 
 _MOST_ENTRIES = 200
@@ -69,7 +70,13 @@ def differences(module: str, expected: dict[str, dict[str, int]], folders: list[
 def _find(module: str, names: list[str]) -> Any:
     found: Any = sys.modules[module]
     for name in names:
-        found = getattr(found, name, ...)
+        if name.endswith("()"):  # What a cached function gives.
+            found = getattr(found, name[:-2], lambda: ...)()
+        elif name.startswith("<") and isinstance(found, FunctionType):  # A variable of its closure.
+            cells = dict(zip(found.__code__.co_freevars, found.__closure__ or (), strict=True))
+            found = getattr(cells.get(name[1:-1]), "cell_contents", ...)
+        else:
+            found = getattr(found, name, ...)
     return found
 
 
