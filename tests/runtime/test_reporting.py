@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import stepping
 from helpers import eventually, kill
-from made import HALVING, LEVELS
+from made import HALVING, LEVELS, doubts
 
 import tuneline
 from tuneline import Choice
@@ -114,7 +114,7 @@ def test_a_trainer_that_does_not_let_the_exit_through_is_ended_all_the_same(habi
     result = tuneline.tune(careless, LEVELS, fixed={"habit": habit}, **HALVING)
     assert [trial.steps for trial in result.trials] == [8, steps, steps, steps]
     assert result.trials[0].curves["loss"] == [(step, 1 / step) for step in range(1, 9)]
-    assert ["caught the SystemExit" in each for each in result.warnings] == [True] * (habit != "thread")
+    assert ["caught the SystemExit" in each for each in doubts(result)] == [True] * (habit != "thread")
 
 
 def crashing_once(resumes):

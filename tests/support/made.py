@@ -47,3 +47,8 @@ def katib_run(manifest, *, initial=(), **fields):
         strategies=experiment.strategies,
         **defaults | fields,
     )
+
+
+def doubts(result):
+    """Its warnings, less those about the snapshot, which for a function of a test is of this whole clone."""
+    return [warning for warning in result.warnings if "snapshot" not in warning]

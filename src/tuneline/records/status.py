@@ -48,7 +48,8 @@ class TaskStatus(Standing):
     @property
     def eligible(self) -> bool:
         """Whether its metrics may win. Those of a task that failed, or was cut off, may not."""
-        return self.state in (State.SUCCEEDED, State.EARLY_STOPPED) or self.paused
+        resumed = not self.state.final and self.attempts > 1 and self.step is not None
+        return self.state in (State.SUCCEEDED, State.EARLY_STOPPED) or self.paused or resumed
 
     def is_whole(self, trial_steps: int | None) -> bool:
         """Whether it has had a full training."""

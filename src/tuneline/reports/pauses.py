@@ -48,7 +48,7 @@ def savings(run: Run, status: RunStatus, attempts: Attempts) -> Savings | None:
         paused = [task for task in reached if any(step <= at < above for at in pauses.get(task.index, ()))]
         resumed = [task for task in paused if (task.step or 0) >= above or task.is_whole(end)]
         ladder.append(Rung(step, len(reached), len(paused), len(resumed)))
-    ladder.append(Rung(end, sum(task.is_whole(end) for task in status.tasks), 0, 0))
+    ladder.append(Rung(end, sum(task.eligible and task.is_whole(end) for task in status.tasks), 0, 0))
     # A trial that failed, or ended by itself, would have done so without halving too.
     without = sum(
         max(end, task.steps) if task.paused or task.state is State.EARLY_STOPPED else task.steps

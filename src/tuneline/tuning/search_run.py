@@ -27,7 +27,7 @@ class SearchRun(Run):
         if spec.trial_steps and not winner.is_whole(spec.trial_steps):
             doubts.append(
                 f"No trial was trained to the end: the winner stopped at step {winner.step} of "
-                f"{spec.trial_steps}. Give the search a larger budget."
+                f"{spec.trial_steps}. If others failed, mend that; or else raise the budget."
             )
         elif not spec.trial_steps and winner.state is State.EARLY_STOPPED:
             doubts.append(

@@ -1,3 +1,4 @@
+import math
 import random
 
 import pytest
@@ -124,3 +125,32 @@ def test_only_the_next_in_line_keep_their_checkpoints():
 def test_refusals(options, words):
     (fault,) = faults(minimizing(SPACE, **options))
     assert words in fault
+
+
+def test_a_small_space_gets_the_budget_that_is_left():
+    def slow_starter(point):
+        return [1 / step if point["n"] == 2 else 0.5 + point["n"] / 10 for step in range(1, 17)]
+
+    spec = minimizing({"n": Int(0, 2)}, trial_steps=16, max_total_steps=1000)
+    ran = Simulation(spec, Trainer(slow_starter)).run()
+    assert (len(finished(ran)), ran.spent) == (3, 48)
+
+
+def test_trials_that_end_by_themselves_do_not_keep_the_others_from_going_on():
+    def bailing(point):
+        return falling({"x": 1 - point["x"]}, 2 if point["x"] > 0.6 else 16)
+
+    for seed in range(5):
+        ran = run(Trainer(bailing), seed, trial_steps=16, max_total_steps=100)
+        assert 16 in [trial.step for trial in finished(ran)]
+
+
+def test_a_region_that_diverges_late_does_not_take_the_whole_budget():
+    def late(point):
+        return [
+            math.nan if point["x"] > 0.4 and step > 9 else 1 - point["x"] + 1 / step for step in range(1, 17)
+        ]
+
+    for seed in range(5):
+        ran = Simulation(minimizing(SPACE, trial_steps=16, max_total_steps=240), Trainer(late), seed).run()
+        assert any(trial.point["x"] <= 0.4 for trial in finished(ran))

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import os
 import re
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import stepping
 import yaml
 from helpers import cli, cli_json, eventually, kill, processes_of
-from made import HALVING, LEVELS
+from made import HALVING, LEVELS, doubts
 
 import tuneline
 from tuneline import Choice, Float
@@ -74,7 +75,7 @@ def test_a_trainer_that_cannot_resume_is_warned_of_once(habit, words):
     assert (result.params, result.trials[0].state) == ({"level": 0.0}, "SUCCEEDED")
     assert result.trials[0].curves["loss"] == [(step, 1 / step) for step in range(1, 9)]
     assert [trial.steps for trial in result.trials[1:]] == [2, 2, 2]
-    assert len(result.warnings) == 1 and words in result.warnings[0]
+    assert len(doubts(result)) == 1 and words in doubts(result)[0]
 
 
 def test_a_command_that_only_prints_is_stopped_by_a_signal():
@@ -87,13 +88,13 @@ def test_a_command_that_only_prints_is_stopped_by_a_signal():
         ("SUCCEEDED", 8),
         *[("EARLY_STOPPED", 2)] * 3,
     ]
-    assert len(result.warnings) == 1 and "only prints" in result.warnings[0]
+    assert len(doubts(result)) == 1 and "only prints" in doubts(result)[0]
 
 
 def test_steps_that_cannot_be_seen_or_do_not_fit_are_warned_of():
-    assert "only returns loss" in tuneline.tune(lambda level: level, LEVELS, **HALVING).warnings[0]
+    assert "only returns loss" in doubts(tuneline.tune(lambda level: level, LEVELS, **HALVING))[0]
     result = tuneline.tune(stepping.train, LEVELS, fixed={"steps": 20}, **HALVING)
-    assert "goes on past trial_steps=8" in result.warnings[0] and result.params == {"level": 0.0}
+    assert "goes on past trial_steps=8" in doubts(result)[0] and result.params == {"level": 0.0}
 
 
 def test_a_running_trial_shows_its_metrics_everywhere(workspace):
@@ -122,7 +123,7 @@ def test_score_chooses_which_value_counts(score, winner):
     space = {"name": Choice(["early", "late", "even"])}
     result = tuneline.tune(scored, space, minimize="loss", algorithm="grid", score=score)
     assert result.params == {"name": winner}
-    assert ["before any training" in warning for warning in result.warnings] == [True] * (score is None)
+    assert ["before any training" in warning for warning in doubts(result)] == [True] * (score is None)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_score_chooses_which_value_counts(score, winner):
 )
 def test_a_doubtful_winner_is_warned_of(trainer, words):
     result = tuneline.tune(trainer, {"x": tuneline.Int(0, 2)}, minimize="loss", algorithm="grid")
-    assert [words in warning for warning in result.warnings] == [True] * bool(words)
+    assert [words in warning for warning in doubts(result)] == [True] * bool(words)
     assert cli_json("status", result.id)["warnings"] == result.warnings
     assert words in cli("status", result.id).stderr
     assert words in write_report(tuneline.attach(result.id), "report.html").read_text()
@@ -158,7 +159,7 @@ def test_a_fixed_value_that_a_command_never_gets_is_warned_of():
     result = tuneline.tune(
         "echo loss={x}", {"x": Choice([1])}, minimize="loss", algorithm="grid", fixed={"epochs": 3}
     )
-    assert len(result.warnings) == 1 and "no {epochs}" in result.warnings[0]
+    assert len(doubts(result)) == 1 and "no {epochs}" in doubts(result)[0]
 
 
 def test_a_winner_that_the_budget_cut_short_says_so():
@@ -167,7 +168,7 @@ def test_a_winner_that_the_budget_cut_short_says_so():
     assert [(trial.steps, trial.message) for trial in result.trials] == [
         (5, "The search's max_total_steps ran out.")
     ]
-    assert "stopped at step 5" in result.warnings[0]
+    assert "stopped at step 5" in doubts(result)[0]
 
 
 def late_objective(level):
@@ -177,7 +178,7 @@ def late_objective(level):
 
 
 def test_an_objective_that_misses_the_steps_is_warned_of_and_a_misspelt_one_ends_the_search_soon():
-    assert "other steps before its first loss" in tuneline.tune(late_objective, LEVELS, **HALVING).warnings[0]
+    assert "other steps before its first loss" in doubts(tuneline.tune(late_objective, LEVELS, **HALVING))[0]
     with pytest.raises(tuneline.ExperimentFailed, match="The first 3 trials all failed"):
         tuneline.tune(
             late_objective, {"level": Float(0, 1)}, minimize="los", max_total_steps=99, max_concurrent=1
@@ -187,7 +188,7 @@ def test_an_objective_that_misses_the_steps_is_warned_of_and_a_misspelt_one_ends
 def test_a_first_point_outside_the_space_warns_and_a_stray_fixed_name_is_refused():
     options = {"minimize": "loss", "max_trials": 1, "algorithm": "random"}
     result = tuneline.tune(lambda x: x, {"x": Float(0, 1)}, initial={"x": 5}, **options)
-    assert "x=5.0 is outside" in result.warnings[0]
+    assert "x=5.0 is outside" in doubts(result)[0]
     assert tuneline.reports.write_report(result, "new/report.html").exists()
     with pytest.raises(tuneline.InputError, match="takes no 'z'"):
         tuneline.tune(lambda x: x, {"x": Float(0, 1)}, fixed={"z": 5}, **options)
@@ -214,3 +215,22 @@ def test_a_base_configuration_reaches_its_file_with_its_types():
     assert yaml.safe_load((result.download() / "params.yaml").read_text()) == base | {"x": 1}
     with pytest.raises(tuneline.InputError, match="would get the key 0 as text"):
         tuneline.map("cat {*.yaml}", [base])
+
+
+def overfitting(x):
+    saved = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "step")
+    for step in range(int(saved.read_text()) + 1 if saved.exists() else 1, 17):
+        saved.write_text(str(step))
+        tuneline.report(step=step, loss=1 - x + max(0, x - 0.3) * (step - 1))
+
+
+def test_halving_goes_by_the_score():
+    options = {
+        "trial_steps": 16,
+        "max_total_steps": 160,
+        "seed": 0,
+        "max_concurrent": 1,
+        "reuse_workers": True,
+    }
+    result = tuneline.tune(overfitting, {"x": Float(0, 1)}, minimize="loss", score="last", **options)
+    assert result.objective.value < 1

@@ -118,7 +118,7 @@ class Ledger:
             self._paused[task.index] = attempt
         elif status.state is State.FAILED:
             status.log_tail = attempt.log_tail
-        elif status.state is State.EARLY_STOPPED:
+        if status.state is State.EARLY_STOPPED or (status.state is State.FAILED and task.gate):
             self._store.delete_tree(self._folder.checkpoint_prefix(status.name))
 
     def retire(self) -> None:

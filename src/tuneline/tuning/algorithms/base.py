@@ -7,7 +7,7 @@ rebuilds it trial by trial, with `adopt` and `tell`, and gets the proposals that
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from tuneline.outcomes import Decision
 from tuneline.tuning.spec import Point
@@ -37,6 +37,7 @@ class Reading:
     loss: float | None = None  # The one number that stands for it so far; None if it diverged or failed.
     spent: int = 0  # The steps that it has really run, with those that it ran twice.
     resumable: bool = False  # It has saved a checkpoint, and has not been seen to ignore one.
+    score: Literal["best", "last", "mean"] = "best"  # How `loss` follows from the curve.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tuneline.outcomes import Decision
 from tuneline.tuning.algorithms.base import Answer, Fate, Proposal
 from tuneline.tuning.algorithms.history import Sampler, Trial
-from tuneline.tuning.algorithms.ladder import Ladder, rungs
+from tuneline.tuning.algorithms.ladder import ETA, Ladder, rungs
 from tuneline.tuning.algorithms.scheduler import Scheduler
 from tuneline.tuning.spec import SearchSpec
 
@@ -30,7 +30,8 @@ class Halving(Scheduler):
         return self._new_trial(self._next_stop(0)) if self._can_start() else None
 
     def _can_start(self) -> bool:
-        return self._trials_left() > 0 and self._affordable(None, self._next_stop(0))
+        untried = self._trials_left() > 0 and len(self._trials) != self._spec.size
+        return untried and self._affordable(None, self._next_stop(0))
 
     def _promotion(self, closing: bool) -> Proposal | None:
         for trial in self._deserving(closing):
@@ -72,9 +73,17 @@ class Halving(Scheduler):
         yield from self._ladder.deserving(closing)
         if best and closing and not any(t.running and t is not best for t in self._trials):
             yield best
+        if closing and self._has_spare_budget():
+            yield from self._ladder.waiting()
+
+    def _has_spare_budget(self) -> bool:
+        """Whether every point of the space has been started, with much of the budget still to spend."""
+        spec, size = self._spec, len(self._trials)
+        ample = spec.max_total_steps or spec.max_duration or (spec.max_trials or 0) >= ETA * size
+        return size == spec.size and bool(ample)
 
     def retire(self) -> list[int]:
-        if not self._rungs:
+        if not self._rungs or self._has_spare_budget():
             return []
         over = not self._can_start() and not any(trial.running for trial in self._trials)
         newcomers = 0 if over else min(self._trials_left(), self._room() / self._rungs[0])

@@ -3,10 +3,12 @@
 import json
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice, pairwise
+from operator import itemgetter
+from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
 from tuneline.tuning.algorithms.axes import nth_point, point_at, position_of
@@ -14,6 +16,7 @@ from tuneline.tuning.algorithms.base import Curve, Fate, Proposal, Reading
 from tuneline.tuning.spec import Point, SearchSpec
 
 _REDRAWS = 100
+_SCORES: dict[str, Callable[[list[float]], float]] = {"best": min, "last": itemgetter(-1), "mean": fmean}
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,13 @@ class Progress:
         return self._curves[step]
 
     def loss_at(self, step: float) -> float:
-        """Its best loss in `curve_to`. Infinite at every step, if it has diverged since."""
+        """Its score over `curve_to`. Infinite at every step, if it has diverged since."""
         if step not in self._losses:
             curve = self.reading.curve or [(0, self.reading.loss)]
             losses = [loss for _, loss in self.curve_to(step) or curve if loss is not None]
-            self._losses[step] = math.inf if curve[-1][1] is None else min(losses, default=math.inf)
+            self._losses[step] = (
+                _SCORES[self.reading.score](losses) if losses and curve[-1][1] is not None else math.inf
+            )
         return self._losses[step]
 
 

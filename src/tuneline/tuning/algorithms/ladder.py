@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from heapq import nsmallest
 
 from tuneline.tuning.algorithms.base import Curve, Fate
 from tuneline.tuning.algorithms.history import Trial
@@ -11,6 +12,7 @@ from tuneline.tuning.spec import SearchSpec
 
 ETA = 4  # One trial in this many goes on from a rung.
 _SPARED = 2  # Next in line at each rung, for a search that is resumed with a larger budget.
+_NEAR = 0.2  # Of the diagonal of the space.
 
 
 def rungs(spec: SearchSpec) -> list[int]:
@@ -29,12 +31,15 @@ class Ladder:
     def __init__(self, trials: list[Trial], rungs: list[int]) -> None:
         self._trials, self._rungs = trials, rungs
         self._standings: dict[int, list[Trial]] = {}
+        self._risks: dict[Trial, float] = {}
 
     @cached_property
     def best(self) -> Trial | None:
-        """The trial that would win if the search ended now."""
+        """The trial that would win if the search ended now, unless it is likely to fail."""
         sound = (trial for trial in self._trials if math.isfinite(trial.loss_at(math.inf)))
-        return min(sound, key=lambda trial: (trial.loss, -trial.progress.step), default=None)
+        return min(
+            sound, key=lambda trial: (self._risk(trial), trial.loss, -trial.progress.step), default=None
+        )
 
     @cached_property
     def leader(self) -> Trial | None:
@@ -54,7 +59,12 @@ class Ladder:
             places = math.ceil(len(standing) / ETA) if settled else len(standing) // ETA
             # A sampler that learns makes most new trials better than the old. They cannot all go on.
             if closing or self._gone_from(rung) < places:
-                yield from self._waiting(standing[:places], rung)
+                yield from (t for t in self._waiting(standing[:places], rung) if closing or not self._risk(t))
+
+    def waiting(self) -> Iterator[Trial]:
+        """Every sound trial that could go on, from the highest rung down and the best first."""
+        for rung in reversed(self._rungs):
+            yield from self._waiting(self._standing(rung), rung)
 
     def reprieves(self, trial: Trial) -> bool:
         """Whether a trial that cannot pause goes on. With no second chance, doubt is in its favour."""
@@ -94,20 +104,43 @@ class Ladder:
             reached = [
                 trial
                 for trial in self._trials
-                if trial.progress.step >= rung
-                or trial.fate is Fate.FINISHED
-                or (not trial.running and rung == self._rungs[0])
+                if (trial.progress.step >= rung or (not trial.running and rung == self._rungs[0]))
+                and not self._ended_short(trial, rung)
             ]
             originals: dict[Curve, Trial] = {}
 
-            def rank(trial: Trial) -> tuple[bool, bool, float]:
+            def rank(trial: Trial) -> tuple[bool, bool, float, float]:
                 # One that repeats another's curve exactly is likely the same training, with nothing to add.
                 if math.isinf(loss := trial.loss_at(rung)):
-                    return True, True, loss
-                return False, originals.setdefault(trial.progress.curve_to(rung), trial) is not trial, loss
+                    return True, True, 0, loss
+                repeats = originals.setdefault(trial.progress.curve_to(rung), trial) is not trial
+                return False, repeats, self._risk(trial), loss
 
             self._standings[rung] = sorted(reached, key=rank)
         return self._standings[rung]
+
+    def _ended_short(self, trial: Trial, rung: int) -> bool:
+        """A trial that ended by itself before the next rung takes no other's place there."""
+        return trial.fate is Fate.FINISHED and rung < self._rungs[-1] and self._rung_of(trial) <= rung
+
+    @cached_property
+    def _tried_out(self) -> list[Trial]:
+        """The trials that finished, or failed beyond the first rung; none unless several failed so."""
+        first = self._rungs[0] if self._rungs else math.inf
+        failed = [t for t in self._trials if t.fate is Fate.FAILED and t.progress.step > first]
+        return [*failed, *(t for t in self._trials if t.fate is Fate.FINISHED)] if len(failed) > 1 else []
+
+    def _risk(self, trial: Trial) -> float:
+        """0, unless the two nearest that were tried out failed, one close by: the closer, the higher."""
+        if not self._tried_out or trial.fate is Fate.FINISHED:
+            return 0
+        if trial not in self._risks:
+            near = nsmallest(
+                2, ((math.dist(trial.positions, t.positions), t.fate is Fate.FAILED) for t in self._tried_out)
+            )
+            doomed = all(failed for _, failed in near) and near[0][0] < _NEAR * len(trial.positions) ** 0.5
+            self._risks[trial] = 1 / (1 + near[0][0]) if doomed else 0
+        return self._risks[trial]
 
     def _rung_of(self, trial: Trial) -> int:
         """The last rung that it has passed; the first, if it was paused on the way there."""

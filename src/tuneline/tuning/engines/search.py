@@ -4,6 +4,7 @@ import time
 import zlib
 from dataclasses import replace
 
+from tuneline.options import Score
 from tuneline.outcomes import BUDGET_SPENT, EARLY_STOPPED, OUT_OF_TIME, Outcome, Reason, State
 from tuneline.records import (
     Answer,
@@ -28,9 +29,10 @@ from tuneline.tuning.search_run import SearchRun
 _HOPELESS = 20  # This many failures, and nothing else, end a search that no number of trials bounds.
 _HOPELESS_WITHOUT_METRIC = 3  # Each is a whole training, and the cause is most often a misspelt name.
 _OUT_OF_STEPS = Outcome(
-    State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "The search has spent its max_total_steps."
+    State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "Too few of max_total_steps are left to train another trial."
 )
 _EXHAUSTED = Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, "The algorithm has nothing left to try.")
+_SCORES: dict[str, Score] = {"latest": "last", "mean": "mean"}
 _FATES = {State.SUCCEEDED: Fate.FINISHED, State.EARLY_STOPPED: Fate.STOPPED, State.PENDING: Fate.PAUSED}
 
 
@@ -136,6 +138,7 @@ class Search:
             curve=[(step, loss(value)) for step, value in curve],
             loss=None if status.state is State.FAILED else loss(status.metrics.get(objective.name)),
             spent=status.steps,
+            score=_SCORES.get(self._run.strategy(objective.name), "best"),
             resumable=shown.checkpoint == "saved" and not self._ignores_checkpoints,
         )
 
