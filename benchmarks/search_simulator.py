@@ -158,7 +158,8 @@ class Simulation:
         self.algorithm.tell(trial.proposal.trial, *entry)
 
     def _end(self, trial, fate):
-        trial.fate = fate
+        diverged = fate is not Fate.PAUSED and trial.curve and trial.curve[-1][1] is None
+        trial.fate = fate = Fate.FAILED if diverged else fate
         self._tell(trial, fate)
         self._retire()
         return True
