@@ -58,6 +58,6 @@ jobs:
         run: |
           NODE_IP=$(docker inspect --format '{{.NetworkSettings.Networks.kind.Gateway}}' tuneline-control-plane)
           export NODE_IP TUNELINE_TEST_CONTEXT=kind-tuneline TUNELINE_TEST_BARE_IMAGE=busybox:1.37
-          . .ci/cluster.env
+          . .ci/cluster.sh
           .ci/s3 "$MAMBA_ROOT_PREFIX/envs/s3/bin/weed" "$RUNNER_TEMP/s3"
           make test-cluster

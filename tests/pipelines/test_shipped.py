@@ -91,7 +91,7 @@ def test_retrain_halves_its_search_and_counts_that_as_a_setting():
         rule = {"name": "line", "metric": "error", "direction": "minimize"}
         return run("retrain", trainer="line_model:descend", trial_steps=4, **rule, **search).stderr
 
-    retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=8)
+    retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=7)
     (search,) = [each for each in list_runs() if each.kind == "experiment"]
     assert sorted((trial.state, trial.steps) for trial in search.tasks) == [
         ("EARLY_STOPPED", 2),
