@@ -1,7 +1,8 @@
 # Each target makes its own environment, from nothing but Python 3.11 or newer.
 PYTHON ?= python3
 VENV ?= .venv
-WORKERS ?= auto
+# Two more than the cores, since tests often wait for a process.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 PYTEST_ARGS ?=
 CURVES ?= ../shared/benchmarks
 BENCH_ARGS ?=
@@ -15,7 +16,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 # Tasks start many interpreters, and without bytecode each would compile tuneline again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo dev test lint test-cluster test-pods test-katib test-live test-faults bench bench-search
+.PHONY: help demo dev test test-slow lint test-cluster test-pods test-katib test-live test-faults bench bench-search
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -25,8 +26,11 @@ demo: $(VENV)/.all ## Tune, train and evaluate on this machine.
 
 dev: $(VENV)/.dev ## Only make the environment of the tests.
 
-test: dev ## Run the tests that need no cluster.
+test: dev ## Run the tests that need no cluster, but for the slowest.
 	$(PYTEST) -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
+
+test-slow: dev ## Run those that train real models or run whole pipelines.
+	$(PYTEST) -m "slow and not cluster" -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: dev ## Check style, types and the direction of imports.
 	$(RUN) ruff check .

@@ -14,6 +14,8 @@ from tuneline import InputError
 from tuneline.checkpoints import Checkpoints
 from tuneline.runtime.hosts_data import host_share
 
+pytestmark = pytest.mark.slow
+
 
 def resumable(devices, *args):
     command = [sys.executable, REPO / "tests/support/project/resumable.py", *args]

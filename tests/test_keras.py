@@ -11,6 +11,7 @@ from helpers import REPO
 import tuneline
 from tuneline import Choice
 
+pytestmark = pytest.mark.slow
 RATES = {"lr": Choice([0.1, 1e-5, 2e-5, 3e-5])}
 HALVING = {"minimize": "loss", "algorithm": "grid", "max_concurrent": 1, "trial_steps": 8}
 

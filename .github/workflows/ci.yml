@@ -26,6 +26,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make test
+      - run: make test-slow
       - run: make lint
       - run: make test-faults
         env:

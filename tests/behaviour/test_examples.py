@@ -9,6 +9,8 @@ import sys
 import pytest
 from helpers import REPO, cli_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(backend, workspace):

@@ -9,6 +9,8 @@ from helpers import REPO
 import tuneline
 from tuneline import Choice
 
+pytestmark = pytest.mark.slow
+
 
 def tune(script, needs, arguments, space, **options):
     if missing := [name for name in needs if not find_spec(name)]:

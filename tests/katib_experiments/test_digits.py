@@ -12,6 +12,7 @@ from tuneline.katib_experiments.digits_data import load_split, write_dataset
 from tuneline.tuning.experiment.load import as_experiment
 from tuneline.tuning.experiment.sources import shipped
 
+pytestmark = pytest.mark.slow
 READY = [each.name for each in shipped() if each.kind == "experiment"]
 
 

@@ -11,6 +11,7 @@ from line_model import AWKWARD, SEARCH, write_data
 from tuneline.models import ModelRegistry, current_path
 from tuneline.runs import list_runs
 
+pytestmark = pytest.mark.slow
 OWN = {"trainer": "line_model:train", "evaluator": "line_model:evaluate", "experiment": "search.yaml"}
 
 

@@ -16,6 +16,7 @@ from tuneline import katib_experiments
 from tuneline.jobs.submit import submit
 from tuneline.runtime.multihost.group import is_running
 
+pytestmark = pytest.mark.slow
 PROJECT = REPO / "tests/support/project"
 
 
