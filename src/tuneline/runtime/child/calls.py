@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import pickle
+import random
 import re
 import reprlib
 import sys
@@ -19,8 +20,9 @@ from types import ModuleType
 from typing import Any
 
 from tuneline.errors import InputError, TunelineError
+from tuneline.runtime.child.draws import state_of
 from tuneline.runtime.child.library_settings import Baseline
-from tuneline.runtime.child.script import Scene
+from tuneline.runtime.child.script import Scene, Script
 from tuneline.runtime.reporting import as_number, ended_early
 
 # The variables that decide how JAX and Keras start. They travel with a task.
@@ -124,6 +126,22 @@ def perform(call: Call) -> int:
         code = 0 if ended_early() and isinstance(error, SystemExit) else _record_error(error, call, summary)
     Path(call.scratch, SUMMARY_FILE).write_text(json.dumps(summary))
     return code
+
+
+def rehearse() -> None:
+    """Run the plumbing of a call on nothing.
+
+    A forked child copies each page that it first touches. Doing so while it waits spares its task the time.
+    """
+    import cloudpickle
+
+    from tuneline.params import bind
+
+    call = pickle.loads(pickle.dumps(Call("", "", None, [{}], False, None, {}, {}, "", [], "", None)))
+    json.dumps([bind({"value": 0, "objective": "loss"}, _numbers), _numbers(0.0, "loss"), _framework_env()])
+    cloudpickle.dumps(Path(call.scratch, SUMMARY_FILE))
+    state_of(random.Random(repr(pickle.loads(pickle.dumps(Script())))))
+    Baseline()
 
 
 def _call(call: Call, summary: dict[str, Any]) -> None:

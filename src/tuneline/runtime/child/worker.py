@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import NoReturn
 
-from tuneline.runtime.child.calls import Call, importing, perform
+from tuneline.runtime.child.calls import Call, importing, perform, rehearse
 from tuneline.runtime.child.open_files import save_open_files
 
 
@@ -32,7 +32,7 @@ def serve(mode: str, connection: Connection) -> NoReturn:
             connection.send(spare.pid)
             connection.send(spare.wait())
             # Once nothing is left to import, the next child is forked while the runner stores this result.
-            spare = None if call.list_imports else _Fork(connection)
+            spare = None if call.list_imports else _Fork(connection, ahead=True)
         else:
             connection.send(os.getpid())
             code = perform(call)
@@ -46,7 +46,7 @@ def serve(mode: str, connection: Connection) -> NoReturn:
 class _Fork:
     """A child that waits for one call, and leaves if its parent does first."""
 
-    def __init__(self, runners: Connection) -> None:
+    def __init__(self, runners: Connection, *, ahead: bool = False) -> None:
         self._connection, theirs = Pipe()
         _flush()
         self.pid = os.fork()
@@ -56,6 +56,8 @@ class _Fork:
             os.setpgid(0, 0)
             atexit._clear()
             try:
+                if ahead:
+                    rehearse()
                 with theirs:
                     call = _receive(theirs)
             except (EOFError, OSError):
