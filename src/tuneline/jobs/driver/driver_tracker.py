@@ -11,7 +11,6 @@ from tuneline.errors import SetupError, StoreError
 from tuneline.files import warn
 from tuneline.jobs.backends import open_backend
 from tuneline.jobs.base import Backend
-from tuneline.jobs.driver.loop import Driver
 from tuneline.jobs.driver.source import Listed, Source, planned_tasks
 from tuneline.jobs.local import environment
 from tuneline.jobs.summary import sum_up
@@ -147,6 +146,8 @@ class DriverTracker:
         if self._store.exists(self._folder.cancel_key):
             self._backend.clean()
             if not self._summary().state.final:
+                from tuneline.jobs.driver.loop import Driver  # Spares `status` the runner.
+
                 Driver(self._run, self._folder, self._open_source(), None).drive()
         elif driver is None:
             if revivals > _MAX_REVIVALS:

@@ -6,13 +6,13 @@ from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.driver.driver_tracker import DriverTracker
+from tuneline.jobs.driver.source import Source
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.options import EngineName
 from tuneline.records import Function, PodTemplate
 from tuneline.tuning.algorithms import registry
 from tuneline.tuning.catalogue import EMBEDDED
-from tuneline.tuning.engines.search import Search
 from tuneline.tuning.experiment.collector import metrics_file
 from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.search_run import SearchRun
@@ -38,7 +38,12 @@ class EmbeddedEngine:
         return _fit_locally(run, own_trial) if own_trial and run.settings.backend == "local" else run
 
     def tracker(self, run: SearchRun, folder: RunFolder) -> Tracker:
-        return DriverTracker(run, folder, lambda: Search(run))
+        def open_source() -> Source:
+            from tuneline.tuning.engines.search import Search  # Spares `status` the runner.
+
+            return Search(run)
+
+        return DriverTracker(run, folder, open_source)
 
 
 def _fit_locally(run: SearchRun, experiment: Experiment) -> SearchRun:
