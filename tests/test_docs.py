@@ -55,7 +55,8 @@ def test_a_users_type_checker_accepts_the_manual_and_the_examples_and_finds_mist
     ]
     # The frameworks' own types are not under test, and take a minute to read.
     Path("mypy.ini").write_text(
-        "[mypy]\n[mypy-jax.*,keras.*,orbax.*,optuna.*,kfp.*,rich.*]\nfollow_imports = skip\n"
+        f"[mypy]\nmypy_path = {REPO / 'src'}\n"  # mypy cannot follow an editable install.
+        "[mypy-jax.*,keras.*,orbax.*,optuna.*,kfp.*,rich.*]\nfollow_imports = skip\n"
     )
     done = subprocess.run(
         [sys.executable, "-m", "mypy", *flags, *map(str, Path().glob("*.py")), *examples],
