@@ -126,8 +126,7 @@ class Checkpoints:
         """The first half of `step`, for a loop whose state is costly to gather. If true, call `save`."""
         if self.directory is None:
             return False
-        if self._progress:
-            self._progress.write(step)
+        self._note_progress(step)
         late = self._every is None and time.monotonic() - self._saved_at >= self._interval
         self._stopping, late = self._agree(late) if _hosts() > 1 else (self._warned, late)
         return self._stopping or late or (self._every is not None and step % self._every == 0)
@@ -142,6 +141,10 @@ class Checkpoints:
         if self._stopping:
             self.close()
             raise SystemExit(128 + signal.SIGTERM)
+
+    def _note_progress(self, step: int) -> None:
+        if self._progress:
+            self._progress.write(step)
 
     def _before_pause(self) -> None:
         if self._offered and _hosts() == 1:  # Hosts save together, and only one of them may be reporting.

@@ -129,6 +129,8 @@ class Checkpoint(_Last):
             if self._checkpoints.due(self._step) or scheduled:
                 self._save(self._epoch, batch, begun=True)
         self._step += steps
+        # Now, since the other callbacks come first at the next batch, and a host may be lost within them.
+        self._checkpoints._note_progress(self._step)
 
     def on_train_end(self, logs: Logs = None) -> None:
         super().on_train_end(logs)
