@@ -49,7 +49,7 @@ class ModuleState:
 
         own = {
             name: each
-            for name, each in list(sys.modules.items())
+            for name, each in sys.modules.copy().items()  # Another thread, or a finalizer, may import.
             if is_own(each) and vars(each).get("__name__") != "__main__"
         }
         reached = _reached(own, {*named, *_maybe_imported(own, code)})
