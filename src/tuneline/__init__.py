@@ -49,7 +49,8 @@ _HOMES = {
     "tuning.api": "tune tune_async",
     "tuning.controller": "KatibController",
     "tuning.experiment.manifest": "Experiment",
-    "tuning.result": "ExperimentHandle Result",
+    "tuning.experiment_handle": "ExperimentHandle",
+    "tuning.result": "Result",
 }
 _MODULES = "checkpoints elastic keras kubeflow models reports"
 
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from tuneline.tuning.api import tune, tune_async
     from tuneline.tuning.controller import KatibController
     from tuneline.tuning.experiment.manifest import Experiment
-    from tuneline.tuning.result import ExperimentHandle, Result
+    from tuneline.tuning.experiment_handle import ExperimentHandle
+    from tuneline.tuning.result import Result
 else:
     __getattr__, __dir__ = lazy.loader(__name__, _HOMES, _MODULES), __all__.copy

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tuneline.printed import Printed
 from tuneline.records import Rank, Series
@@ -13,13 +13,15 @@ _EXACT_POINTS = 100  # Early stopping looks at the first reports, so thinning sp
 
 
 class Metrics:
-    """Each metric's `series`, going on from those of an earlier attempt."""
+    """Each metric's `series`, going on from those of an earlier attempt. `others` are never crowded out."""
 
-    def __init__(self, objective: str | None, earlier: Mapping[str, Series] | None = None) -> None:
+    def __init__(
+        self, objective: str | None, earlier: Mapping[str, Series] | None = None, others: Collection[str] = ()
+    ) -> None:
         self.series = {name: series.model_copy(deep=True) for name, series in (earlier or {}).items()}
         self.came_back_at: float | None = None
         """The step of the objective's first report here, if an earlier attempt had got that far."""
-        self._objective = objective
+        self._objective, self._wanted = objective, {objective, *others}
         self._names = Counter(series.rank for series in self.series.values())
         self._inherited = set(self.series)
         self._steps = 0.0
@@ -49,7 +51,7 @@ class Metrics:
         """Without a `step`, a value follows on from the last."""
         series = self.series.get(name)
         if series is None or (-series.distance, series.rank) < (-distance, rank):
-            if series is None and self._names[rank] >= MAX_NAMES and name != self._objective:
+            if series is None and self._names[rank] >= MAX_NAMES and name not in self._wanted:
                 return
             self._names[rank] += 1
             series = self.series[name] = Series(rank=rank, distance=distance)

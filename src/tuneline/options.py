@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Annotated, Any, Literal, TypeVar, cast, get_args
+from typing import Annotated, Any, Literal, Protocol, TypeVar, cast, get_args
 
 from pydantic import (
     AfterValidator,
@@ -53,8 +53,25 @@ def _path(value: Any) -> str:
     return os.fsdecode(value)
 
 
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _paths(value: Any) -> list[str]:
-    return [_path(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [_path(each) for each in _listed(value)]
+
+
+class Searched(Protocol):
+    """A search's result, or its handle."""
+
+    @property
+    def id(self) -> str: ...
+
+
+def _searches(value: Any) -> list[str | Searched]:
+    if not all(isinstance(each, str) or hasattr(each, "folder") for each in _listed(value)):
+        raise ValueError(value)
+    return _listed(value)
 
 
 def _points(value: Any) -> list[dict[str, Any]]:
@@ -70,6 +87,7 @@ Backend = Literal["local", "kubernetes"]
 EngineName = Literal["embedded", "katib"]
 Provider = Literal["gke", "eks", "aks", "nvidia"]
 Score = Literal["best", "last", "mean"]
+_Directions = Annotated[dict[str, Literal["minimize", "maximize"]], Field(min_length=1)]
 
 Text = Annotated[str | None, Field(strict=True), Give("text")]
 Flag = Annotated[bool | None, Give("True or False")]
@@ -242,6 +260,24 @@ class MapOptions(BatchOptions, ObjectiveOptions, total=False):
 class SubmitOptions(ManyOptions, ScoreOptions, total=False):
     """What may be said beside an Experiment."""
 
+    objectives: Annotated[
+        Mapping[str, str] | None,
+        PlainValidator(lambda value: _adapter(_Directions).validate_python(value)),
+        Give('metrics and their directions, such as {"accuracy": "maximize", "seconds": "minimize"}'),
+    ]
+    """Several metrics to trade against each other. The winner is the best of the front on the first."""
+    constraints: Annotated[
+        str | Sequence[str] | None,
+        PlainValidator(lambda value: _adapter(list[str]).validate_python(_listed(value))),
+        Give('a list of bounds on metrics, such as ["megabytes <= 50"]'),
+    ]
+    """Bounds on metrics, which a trial must keep to win."""
+    warm_start: Annotated[
+        str | Searched | Sequence[str | Searched] | None,
+        PlainValidator(_searches),
+        Give("an earlier search's id or Result, or a list of them"),
+    ]
+    """Earlier searches to learn from. Their values guide this one, and are never among its results."""
     fixed: Values
     """Parameters that the trainer gets in every trial."""
     initial: Annotated[

@@ -60,6 +60,7 @@ class Reason(StrEnum):
     SEARCH_EXHAUSTED = "SearchExhausted"
     TOO_MANY_FAILURES = "TooManyFailures"
     NO_USABLE_TRIAL = "NoUsableTrial"
+    NO_FEASIBLE_TRIAL = "NoFeasibleTrial"
     CANARY_FAILED = "CanaryFailed"
     TASKS_FAILED = "TasksFailed"
     CANCELLED = "Cancelled"

@@ -16,8 +16,8 @@ from tuneline.records import Run, RunStatus
 from tuneline.settings import load_settings
 from tuneline.store import Store, is_safe_name
 from tuneline.tuning.engines.choice import open_tracker
+from tuneline.tuning.experiment_handle import ExperimentHandle
 from tuneline.tuning.lookup import find_run, stored_runs
-from tuneline.tuning.result import ExperimentHandle
 
 _HANDLES: dict[str, type[JobHandle | BatchHandle | ExperimentHandle]] = {
     "job": JobHandle,

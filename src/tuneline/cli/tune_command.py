@@ -38,8 +38,8 @@ def tune_command(
     from tuneline.options import SubmitOptions, parse
     from tuneline.tuning.experiment.load import render
     from tuneline.tuning.experiment.yaml_writer import dump
+    from tuneline.tuning.experiment_handle import ExperimentHandle
     from tuneline.tuning.launch import of_experiment, preview
-    from tuneline.tuning.result import ExperimentHandle
 
     check_timeout(timeout)
     experiment = render(source, template_values(assignments, values_file))

@@ -56,7 +56,8 @@ def describe_best(status: RunStatus) -> str:
     if not (status.best_task and status.objective):
         return ""
     values = describe_values(task_values(status, status.best_task))
-    return f"best {status.objective.name}={_value(status.best_value)} ({values})"
+    scores = describe_values({each.name: status.best_task.metrics[each.name] for each in status.objectives})
+    return f"best {scores} ({values})"
 
 
 def describe_failures(status: RunStatus, most: int = 5) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tuneline.accelerators import usage
+from tuneline.jobs.progress import describe_values
 from tuneline.outcomes import EARLY_STOPPED, SUCCEEDED, Outcome, Reason, State
 from tuneline.records import Measurements, Run, RunStatus, TaskStatus
 
@@ -15,9 +16,8 @@ def measure(task: TaskStatus, shown: Measurements, run: Run) -> None:
     task.step = task.best_step = None
     if run.objective and (series := shown.metrics.get(run.objective.name)):
         task.step = series.step
-        if not series.returned and run.strategy(run.objective.name) == run.objective.best:
-            best = task.metrics[run.objective.name]
-            task.best_step = next((step for step, value in series.curve if value == best), None)
+        if run.strategy(run.objective.name) == run.objective.best:
+            task.best_step = series.step_of(run.objective.best)
 
 
 def cut_short(run: Run, tasks: Sequence[TaskStatus], ending: Outcome) -> None:
@@ -81,6 +81,16 @@ def _of_batch(run: Run, status: RunStatus, ending: Outcome) -> Outcome:
 def _of_search(run: Run, status: RunStatus, ending: Outcome) -> Outcome:
     if ending.state is not State.SUCCEEDED or status.best is not None:
         return ending
+    if broken := [task for task in status.tasks if task.eligible and status.excess(task)]:
+        nearest = min(broken, key=lambda task: status.excess(task) or 0)
+        values = {each.name: nearest.metrics.get(each.name) for each in status.constraints}
+        return Outcome(
+            State.FAILED,
+            Reason.NO_FEASIBLE_TRIAL,
+            f"No trial met {' and '.join(map(str, status.constraints))}. The nearest is {nearest.name}, with "
+            f"{describe_values(values)} ({describe_values(nearest.params)}). "
+            "Loosen that, or widen the space.",
+        )
     failures = status.failure_groups()
     cause = f"{failures[0].count} failed like this: {failures[0].message}" if failures else ending.message
     return Outcome(State.FAILED, Reason.NO_USABLE_TRIAL, f"No trial gave a usable objective. {cause}")
@@ -110,7 +120,7 @@ def _of_winner(run: Run, status: RunStatus) -> Iterator[str]:
             f"The winner's best {name} is its very first, which may have come before any training. "
             'If it did, use score="last".'
         )
-    if len(values) > 1 and len(set(values)) == 1:
+    if len(values) > 1 and len(set(values)) == 1 and not run.other_objectives:
         yield (
             f"Every {noun} has the same {name}, {values[0]:g}, so the winner is only the first of them. "
             f"Check that the parameters reach the training, and that {name} is the metric that you mean."

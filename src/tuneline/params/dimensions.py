@@ -11,10 +11,25 @@ from typing import Any
 from tuneline.errors import InputError
 
 MAX_GRID_POINTS = 100_000
+When = Mapping[str, Any]
 
 
 class Domain:
     """What `Float`, `Int` and `Choice` all are, so that a type checker accepts a dict that mixes them."""
+
+    when: When | None
+
+    def _settle_when(self) -> None:
+        """Only its form: whether it fits the other parameters is for `conditions.settled`."""
+        if self.when is None:
+            return
+        if not isinstance(self.when, Mapping) or not all(isinstance(name, str) for name in self.when):
+            raise InputError(f'when is {self.when!r:.80}. Give a dict, such as {{"optimizer": "sgd"}}.')
+        when = {
+            name.lstrip("-"): _plain(sorted(value, key=repr) if isinstance(value, Set | range) else value)
+            for name, value in self.when.items()
+        }
+        object.__setattr__(self, "when", when or None)
 
 
 class _Range(Domain):
@@ -49,13 +64,15 @@ class _Range(Domain):
             raise InputError(f"{self}: a log scale cannot reach zero. Raise low above 0.")
         if self.step is not None and self.step <= 0:
             raise InputError(f"{self}: step must be above 0.")
+        self._settle_when()
 
 
 @dataclass(frozen=True)
 class Float(_Range):
     """A real number from `low` to `high`, both included; with `step`, one of `low + n * step`.
 
-    `log` draws evenly among orders of magnitude. `normal` favours the middle of the range.
+    `log` draws evenly among orders of magnitude. `normal` favours the middle of the range. With
+    `when={"optimizer": "sgd"}`, or a list of values, the parameter exists only in such trials.
     """
 
     low: float
@@ -63,6 +80,7 @@ class Float(_Range):
     log: bool = False
     step: float | None = None
     normal: bool = field(default=False, kw_only=True, repr=False)
+    when: When | None = field(default=None, kw_only=True, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         self._settle(float)
@@ -77,6 +95,7 @@ class Int(_Range):
     log: bool = False
     step: int = 1
     normal: bool = field(default=False, kw_only=True, repr=False)
+    when: When | None = field(default=None, kw_only=True, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         self._settle(int)
@@ -87,14 +106,17 @@ class Choice(Domain):
     """One of a list of JSON values. A tuple among them becomes a list, and a repeated value counts once."""
 
     values: list[Any]
+    when: When | None = field(default=None, repr=False)
 
-    def __init__(self, values: Iterable[Any]) -> None:
+    def __init__(self, values: Iterable[Any], *, when: When | None = None) -> None:
         if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
             raise InputError(f"Choice takes a list of values, not {values!r}. Write Choice([...]).")
         distinct = {_identity(value): value for value in map(_plain, values)}
         if not distinct:
             raise InputError("Choice needs at least one value.")
         object.__setattr__(self, "values", list(distinct.values()))
+        object.__setattr__(self, "when", when)
+        self._settle_when()
 
     def index(self, value: Any) -> int:
         """A value's position. Unlike `list.index`, this tells 1 from 1.0 and True where the list does."""
@@ -112,7 +134,8 @@ _KINDS: dict[str, type[Dimension]] = {"Float": Float, "Int": Int, "Choice": Choi
 
 
 def to_json(dimension: Dimension) -> dict[str, Any]:
-    return {"type": type(dimension).__name__, **asdict(dimension)}
+    fields = {name: value for name, value in asdict(dimension).items() if name != "when" or value}
+    return {"type": type(dimension).__name__, **fields}
 
 
 def from_json(fields: Mapping[str, Any]) -> Dimension:

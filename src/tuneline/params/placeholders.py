@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from tuneline.errors import InputError, did_you_mean
 REST = "{*}"
 _FILES = {"*.json": "params.json", "*.yaml": "params.yaml"}
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
+FLAG = r"--?[A-Za-z][\w.-]*"
+KEY = r"[-+\w./]+="
 
 
 def placeholders(command: Sequence[str]) -> set[str]:
@@ -47,6 +49,23 @@ def unused(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:
     if REST in command or takes_file(command):
         return []
     return [name for name in values if name not in placeholders(command)]
+
+
+def without(command: Sequence[str], names: Collection[str]) -> list[str]:
+    """A command less the arguments of inactive parameters: `--name={name}`, or `--name {name}`."""
+    words: list[str] = []
+    for word in command:
+        name = next((name for name in _PLACEHOLDER.findall(word) if name in names), None)
+        if name is None:
+            words.append(word)
+        elif word == f"{{{name}}}" and words and re.fullmatch(FLAG, words[-1]):
+            words.pop()
+        elif not re.fullmatch(KEY + re.escape(f"{{{name}}}"), word):
+            raise InputError(
+                f"{name} has a condition, and {word!r:.80} cannot be left out where it is inactive. "
+                f"Write --{name}={{{name}}} as an argument of its own, or use {{*}}."
+            )
+    return words
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, Any], folder: Path | None = None) -> list[str]:

@@ -4,7 +4,8 @@ from tuneline.outcomes import State
 from tuneline.records.assignments import Answer, Assignment, Collector, Gate, Inputs, Task, TaskInput
 from tuneline.records.attempts import Attempt, Event, Events, Interim, Measurements, Rank, Series, Strategy
 from tuneline.records.base import FORMAT, Marker, Model, Record
-from tuneline.records.status import FailureGroup, Objective, RunStatus, TaskStatus
+from tuneline.records.objectives import Constraint, Objective
+from tuneline.records.status import FailureGroup, RunStatus, TaskStatus
 from tuneline.records.submitted import Reopening, Run, TaskOptions
 from tuneline.records.work import Command, DataRef, Function, Origin, PodTemplate, Program, Work
 
@@ -15,6 +16,7 @@ __all__ = [
     "Attempt",
     "Collector",
     "Command",
+    "Constraint",
     "DataRef",
     "Event",
     "Events",

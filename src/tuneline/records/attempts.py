@@ -55,6 +55,25 @@ class Series(Model):
             return self.total / self.finite if self.finite else self.latest
         return self.min if strategy == "min" else self.max
 
+    def step_of(self, strategy: Strategy) -> Step | None:
+        """Where it had the value that stands for it, if that is its best."""
+        if self.returned or strategy not in ("min", "max"):
+            return None
+        return next((step for step, value in self.curve if value == self.value(strategy)), None)
+
+    def keeps_up_with(self, other: "Series") -> bool:
+        """Whether it is given at the other's steps, and not on a count of its own."""
+        return self.step == other.step and not (self.only_returned or other.only_returned)
+
+    def value_beside(self, objective: "Series", strategy: Strategy) -> float | None:
+        """Its value where the objective's counts, so that the two describe one model; else its latest."""
+        if self.returned or not self.keeps_up_with(objective):
+            return self.latest
+        if strategy == "mean":
+            return self.value(strategy)
+        step = objective.step_of(strategy)
+        return next((value for at, value in self.curve if at == step), self.latest)
+
 
 class Event(Model):
     """A multi-host job lost or regained a host."""

@@ -4,21 +4,10 @@ from collections import Counter
 from typing import Any, Literal
 
 from tuneline.outcomes import Reason, State
+from tuneline.pareto import Vector, layers
 from tuneline.records.attempts import Event, Step
 from tuneline.records.base import Model, Record, Standing
-
-
-class Objective(Model):
-    name: str
-    direction: Literal["minimize", "maximize"]
-
-    @property
-    def best(self) -> Literal["min", "max"]:
-        return "min" if self.direction == "minimize" else "max"
-
-    def loss(self, value: float) -> float:
-        """The value on a scale where lower is better."""
-        return value if self.direction == "minimize" else -value
+from tuneline.records.objectives import Constraint, Objective
 
 
 class TaskStatus(Standing):
@@ -73,6 +62,8 @@ class RunStatus(Standing, Record):
     finished: float | None = None
     total: int | None = None
     objective: Objective | None = None
+    other_objectives: list[Objective] = []
+    constraints: list[Constraint] = []
     best: int | None = None  # A position in `tasks`.
     accelerator: str = "cpu"
     accelerator_hours: float = 0.0
@@ -95,19 +86,37 @@ class RunStatus(Standing, Record):
     def best_value(self) -> float | None:
         return self.best_task.metrics[self.objective.name] if self.best_task and self.objective else None
 
+    @property
+    def objectives(self) -> list[Objective]:
+        return [self.objective, *self.other_objectives] if self.objective else []
+
+    @property
+    def front(self) -> list[TaskStatus]:
+        """The contenders that no other beats on every objective, from the best on the first."""
+        places, losses = list(found := self.contenders()), list(found.values())
+        return [self.tasks[places[n]] for layer in layers(losses)[:1] for n in layer]
+
+    def excess(self, task: TaskStatus) -> float | None:
+        """How far a task is from meeting the constraints: 0 if it does, and None if that is not known."""
+        values = [(each, task.metrics.get(each.name)) for each in self.constraints]
+        gaps = [max(each.loss(value), 0) for each, value in values if value is not None]
+        return sum(gaps) if len(gaps) == len(values) or any(gaps) else None
+
+    def contenders(self) -> dict[int, Vector]:
+        """The losses of the tasks that may win, by position. With halving, a whole training comes first."""
+        found, objectives = {}, self.objectives
+        for place, task in enumerate(self.tasks if objectives else ()):
+            if task.eligible and (not self.constraints or self.excess(task) == 0):
+                values = ((each, task.metrics.get(each.name)) for each in objectives)
+                losses = [each.loss(value) for each, value in values if value is not None]
+                if len(losses) == len(objectives):
+                    found[place] = tuple(losses)
+        whole = (n for n in found if self.trial_steps and self.tasks[n].is_whole(self.trial_steps))
+        return {place: found[place] for place in whole} or found
+
     def choose_best(self) -> None:
-        """Point `best` at the first task with the best objective. With halving, a whole training wins."""
-        if self.objective:
-            scores = [
-                (
-                    bool(self.trial_steps) and not task.is_whole(self.trial_steps),
-                    self.objective.loss(value),
-                    n,
-                )
-                for n, task in enumerate(self.tasks)
-                if task.eligible and (value := task.metrics.get(self.objective.name)) is not None
-            ]
-            self.best = min(scores)[-1] if scores else None
+        contenders = self.contenders()
+        self.best = min(contenders, key=contenders.__getitem__, default=None)
 
     def failure_groups(self) -> list[FailureGroup]:
         """Failed tasks by cause, commonest first. Messages that differ only in numbers are one cause."""
@@ -121,14 +130,21 @@ class RunStatus(Standing, Record):
 
     def to_json(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        document = self.model_dump(exclude={"format", "tasks", "best", "objective"})
+        document = self.model_dump(
+            exclude={"format", "tasks", "best", "objective", "other_objectives", "constraints"}
+        )
         best = self.best_task
         document["counts"] = self.counts
         document["objective"] = self.objective and {**self.objective.model_dump(), "value": self.best_value}
         if self.kind == "experiment":
             trials = [task.model_dump(exclude={"args"}) for task in self.tasks]
             winner = {"params": best.params if best else {}, "best_trial": best.name if best else None}
-            return document | winner | {"trials": trials}
+            goals = {
+                "objectives": {each.name: each.direction for each in self.objectives},
+                "constraints": list(map(str, self.constraints)),
+                "front": [task.name for task in self.front],
+            }
+            return document | winner | goals | {"trials": trials}
         tasks = [task.model_dump(exclude={"name", "params"}) for task in self.tasks]
         if self.kind == "job":
             return (tasks[0] if tasks else TaskStatus(index=0, name="0").model_dump()) | document

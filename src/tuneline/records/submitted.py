@@ -1,12 +1,13 @@
 """What a client submits."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
 from tuneline.records.attempts import Series, Strategy
 from tuneline.records.base import Model, Record
-from tuneline.records.status import Objective, RunStatus, TaskStatus
+from tuneline.records.objectives import Constraint, Objective
+from tuneline.records.status import RunStatus, TaskStatus
 from tuneline.records.work import PodTemplate, Work
 from tuneline.settings import Settings
 
@@ -57,6 +58,8 @@ class Run(Record):
     fail_fast: bool = False
     canary: bool = False
     objective: Objective | None = None
+    other_objectives: list[Objective] = []
+    constraints: list[Constraint] = []
     strategies: dict[str, Strategy] = {}  # Otherwise the objective's best counts, and any other's latest.
     metric_pattern: str | None = None
     warnings: list[str] = []
@@ -66,6 +69,12 @@ class Run(Record):
         """Whether its tasks run the user's program beside a runner, and not an Experiment's own trial."""
         return not isinstance(self.work, PodTemplate)
 
+    @property
+    def other_metrics(self) -> list[str]:
+        """Those besides the objective that its tasks are judged by."""
+        names = [each.name for each in self.other_objectives] + [each.name for each in self.constraints]
+        return [name for name in dict.fromkeys(names) if self.objective and name != self.objective.name]
+
     def strategy(self, metric: str) -> Strategy:
         if self.objective and metric == self.objective.name:
             return self.strategies.get(metric, self.objective.best)
@@ -73,7 +82,15 @@ class Run(Record):
 
     def scores(self, metrics: dict[str, Series]) -> dict[str, float | None]:
         """The one number that stands for each metric."""
-        return {name: series.value(self.strategy(name)) for name, series in metrics.items()}
+        scores = {name: series.value(self.strategy(name)) for name, series in metrics.items()}
+        if self.objective and (objective := metrics.get(self.objective.name)):
+            for name in metrics.keys() & self.other_metrics:
+                scores[name] = metrics[name].value_beside(objective, self.strategy(self.objective.name))
+        return scores
+
+    def after(self, reopening: "Reopening") -> Self:
+        """What it is once it has been reopened."""
+        return self
 
     def first_status(self) -> RunStatus:
         """How it stands before anything has happened."""
@@ -84,6 +101,8 @@ class Run(Record):
             created=self.created,
             total=self.count,
             objective=self.objective,
+            other_objectives=self.other_objectives,
+            constraints=self.constraints,
             accelerator=self.options.accelerator,
             warnings=list(self.warnings),
         )
@@ -98,7 +117,10 @@ class Run(Record):
 
 
 class Reopening(Record):
-    """`retry_failed` was called: each of these tasks' first so many attempts no longer count."""
+    """A run that had ended goes on: `retry_failed` or `resume` was called."""
 
-    attempts: dict[str, int]
+    attempts: dict[str, int] = {}  # Each of these tasks' first so many no longer count.
+    limits: dict[str, int | float | None] = {}  # A search's, by their names in its spec.
+    started: float | None = None  # When a search would have started, had it never stood still.
+    warnings: list[str] = []
     environment: dict[str, str] | None = None  # As a run's.

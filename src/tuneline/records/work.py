@@ -50,6 +50,7 @@ class Command(Program):
 
     kind: Literal["command"] = "command"
     command: list[str]
+    conditional: list[str] = []  # The parameters that a trial may lack.
     exact: str | None = None  # As YAML, those of `params` that JSON cannot hold, for a file of parameters.
 
 

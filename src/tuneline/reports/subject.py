@@ -7,7 +7,8 @@ from tuneline.errors import InputError
 from tuneline.jobs.handles import Handle
 from tuneline.runs import attach
 from tuneline.tuning.engines.choice import open_tracker
-from tuneline.tuning.result import ExperimentHandle, Result
+from tuneline.tuning.experiment_handle import ExperimentHandle
+from tuneline.tuning.result import Result
 from tuneline.tuning.search_run import SearchRun
 
 Subject = Handle | Result | str  # Text is a run's id or name.

@@ -11,7 +11,7 @@ from typing import Any
 
 from tuneline.errors import NotFound, SetupError
 from tuneline.layout import RunFolder
-from tuneline.params.placeholders import fill_command
+from tuneline.params.placeholders import fill_command, without
 from tuneline.records import Command, Function, Run, Task
 from tuneline.runtime.child.calls import Call
 from tuneline.runtime.children import Child, Mode, Worker
@@ -41,6 +41,7 @@ class Launcher:
     ) -> None:
         self._folder, self._scratch, self._objective = folder, scratch, run.objective
         self._work, self.stage = run.work, Stage(folder.store, run, scratch)
+        self._other_objectives = [each.name for each in run.other_objectives]
         self._packed = run.options.pack > 1
         self._env = env
         self._mode: Mode = "fork" if sys.platform == "linux" and not once else "fresh"
@@ -61,7 +62,8 @@ class Launcher:
         if isinstance(work, Command):
             env = self._with_packages(self._env | env, work.sys_path)
             values = work.params | _exact(work) | task.input.params | data
-            argv, declared = fill_command(work.command, values, scratch), dict[str, str]()
+            command = without(work.command, set(work.conditional) - values.keys())
+            argv, declared = fill_command(command, values, scratch), dict[str, str]()
         else:
             argv, declared = _expand(primary_container(task), task.name)
             if (path := task.collector.path) and (own := str(metrics_path(task, scratch))) != path:
@@ -121,6 +123,7 @@ class Launcher:
             params=[task.input.params for task in tasks],
             packed=self._packed,
             objective=self._objective.name if self._objective else None,
+            other_objectives=self._other_objectives,
             data=data,
             env=env,
             cwd=str(self.stage.cwd),

@@ -44,6 +44,7 @@ class Recorder:
         self.warnings: list[str] = []
         self._folder, self._store, self._saved, self._ring = folder, folder.store, saved, ring
         self._objective = run.objective.name if run.objective else None
+        self._others = run.other_metrics
         self._interim_key = folder.interim_key(task.name, task.attempt)
         self._published, self._health = False, RUNNING
         self._numbered: bool | None  # Whether its reports name their steps; None before the first.
@@ -146,9 +147,9 @@ class Recorder:
         )
 
     def _start_from(self, known: Measurements) -> None:
-        self.metrics = Metrics(self._objective, known.metrics)
+        self.metrics = Metrics(self._objective, known.metrics, self._others)
         self.asking: float | None = None
-        self._scanner = LogScanner(self.task.collector, self._objective)
+        self._scanner = LogScanner(self.task.collector, self._objective, self._others)
         self._gate, self._checkpoint, self._steps_before = known.gate, known.checkpoint, known.steps
         self._decision = Decision.GO_ON
         self._numbered = None
@@ -156,9 +157,8 @@ class Recorder:
         self._due = time.monotonic() + self._store.pace  # A shorter attempt writes only its result.
 
     def _measurements(self) -> dict[str, Any]:
-        series = self.metrics.objective
-        printed = series is None or (series.rank < Rank.REPORTED and not series.returned)
-        doubts = self._scanner.doubts.get(self._objective or "", []) if printed else []
+        given = {name for name, s in self.metrics.series.items() if s.rank is Rank.REPORTED or s.returned}
+        doubts = [doubt for name, own in self._scanner.doubts.items() if name not in given for doubt in own]
         return {
             "metrics": self.metrics.series,
             "steps": self._steps_before + self.metrics.steps,
@@ -224,7 +224,7 @@ class Recorder:
         """A failed attempt's metrics count only if this one's first step shows that it has resumed."""
         failed, self._failed = self._failed, {}
         if "step" in failed and step > failed["step"].points[0][0]:
-            self.metrics = Metrics(self._objective, failed)
+            self.metrics = Metrics(self._objective, failed, self._others)
 
 
 def record_loss(folder: RunFolder, run: Run, task: Task, outcome: Outcome, started: float | None) -> Attempt:

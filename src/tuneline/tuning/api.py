@@ -8,9 +8,10 @@ from tuneline.jobs.handles import wait_limit
 from tuneline.jobs.progress import Progress
 from tuneline.jobs.trainers import Trainer
 from tuneline.options import ScoreOptions, SearchOptions, TuneAsyncOptions, TuneOptions, listing, only, parse
+from tuneline.tuning.experiment_handle import ExperimentHandle
 from tuneline.tuning.from_python import Space
 from tuneline.tuning.launch import of_experiment, of_space
-from tuneline.tuning.result import ExperimentHandle, Result
+from tuneline.tuning.result import Result
 
 
 @listing(TuneOptions)

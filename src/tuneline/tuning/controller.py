@@ -12,9 +12,10 @@ from tuneline.options import RunOptions, SubmitOptions, listing, parse
 from tuneline.tuning.engines.choice import open_tracker
 from tuneline.tuning.experiment.load import render
 from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.experiment_handle import ExperimentHandle
 from tuneline.tuning.launch import of_experiment
 from tuneline.tuning.lookup import find_run
-from tuneline.tuning.result import ExperimentHandle, Result
+from tuneline.tuning.result import Result
 
 
 class KatibController:

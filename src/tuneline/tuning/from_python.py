@@ -7,11 +7,14 @@ from typing import Any
 
 from tuneline.errors import InputError, did_you_mean
 from tuneline.jobs.request import objective_of
-from tuneline.options import SearchOptions, SubmitOptions
+from tuneline.options import SubmitOptions, TuneAsyncOptions
 from tuneline.params import Choice, Dimension, Int, grid_points
 from tuneline.params.binding import whole_number
+from tuneline.params.conditions import settled
 from tuneline.params.dimensions import Domain
+from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.catalogue import EMBEDDED, KATIB, LENIENT, MEDIAN_STOP, SEED, Rules
+from tuneline.tuning.goals import read_objectives, with_goals
 from tuneline.tuning.spec import MedianStop, Point, SearchSpec, Setting
 
 Space = Mapping[str, Domain]
@@ -21,10 +24,11 @@ _LIMITS = ("trial_steps", "min_trial_steps", "max_total_steps", "max_duration", 
 
 
 def read_search(
-    space: Space | None, options: SearchOptions, default_algorithm: str
+    space: Space | None, options: TuneAsyncOptions, default_algorithm: str
 ) -> tuple[SearchSpec, list[str]]:
     """The search, still without its limits, and warnings about it."""
-    if (objective := objective_of(options)) is None:
+    objective = objective_of(options) or next(iter(read_objectives(options.get("objectives"))), None)
+    if objective is None:
         raise InputError('Name the objective: minimize="val_loss", or maximize="accuracy".')
     algorithm = options.get("algorithm") or default_algorithm
     name, given = (algorithm, {}) if isinstance(algorithm, str) else algorithm
@@ -61,6 +65,7 @@ def with_limits(spec: SearchSpec, options: SubmitOptions) -> SearchSpec:
     """Add what may be said beside an Experiment too."""
     limits = {name: value for name, value in options.items() if name in _LIMITS}
     points: Any = options.get("initial") or []
+    spec = with_goals(spec, options.get("objectives"), options.get("constraints") or [])
     return spec.model_copy(update=limits | {"initial": [_point(spec, point) for point in points]})
 
 
@@ -93,7 +98,7 @@ def _dimensions(space: Space | None) -> dict[str, Dimension]:
             )
     if faults:
         raise InputError("\n".join(faults))
-    return dimensions
+    return settled(dimensions)
 
 
 def _settings(owner: str, given: Mapping[str, Any], rules: Rules) -> tuple[dict[str, Setting], list[str]]:
@@ -119,11 +124,13 @@ def _point(spec: SearchSpec, given: Mapping[str, Any]) -> Point:
     values = {name.lstrip("-"): value for name, value in given.items()}
     for name in values.keys() - spec.space.keys():
         raise InputError(f"In initial: the search has no parameter {name!r}.{did_you_mean(name, spec.space)}")
-    return {
-        name: _value(name, dimension, values[name])
-        for name, dimension in spec.space.items()
-        if name in values
-    }
+    point = {name: _value(name, each, values[name]) for name, each in spec.space.items() if name in values}
+    for name in point.keys() - middle(spec.space, point).keys():
+        raise InputError(
+            f"In initial: {name} is active only when {spec.space[name].when}, which is not so in {point}. "
+            "Leave it out, or give those values too."
+        )
+    return point
 
 
 def _value(name: str, dimension: Dimension, value: Any) -> Any:

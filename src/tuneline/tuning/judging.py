@@ -11,15 +11,20 @@ from tuneline.tuning.spec import SearchSpec
 
 
 def judge(trial: TaskStatus, shown: Measurements, log: str, run: SearchRun) -> None:
-    """Fail a measured trial unless it ended on a finite objective."""
-    objective = run.spec.objective.name
-    if not trial.eligible or trial.metrics.get(objective) is not None:
+    """Fail a measured trial unless it ended on a finite objective.
+
+    The other metrics that it is judged by may come at the end of a training, so only a whole one needs them.
+    """
+    others = (name for name in run.other_metrics if trial.state is State.SUCCEEDED)
+    lacking = (name for name in (run.spec.objective.name, *others) if trial.metrics.get(name) is None)
+    if not trial.eligible or (objective := next(lacking, None)) is None:
         return
+    pattern = objective == run.spec.objective.name and run.metric_pattern
     if objective in shown.metrics:
         message = f"Its last {objective} was NaN, infinite or empty."
         trial.outcome = Outcome(State.FAILED, Reason.NON_FINITE_METRIC, message)
         return
-    if run.metric_pattern:
+    if pattern:
         missing = f"printed a line that metric_pattern matches, nor reported {objective}"
     elif isinstance(run.work, Function):
         missing = f"printed {objective}=NUMBER, nor reported or returned it"
@@ -28,23 +33,21 @@ def judge(trial: TaskStatus, shown: Measurements, log: str, run: SearchRun) -> N
     names = ", ".join(sorted({*shown.metrics, *metric_names(log)})) or "none"
     message = f"It never {missing}. The metrics that it did print: {names}."
     words = re.escape(objective).replace("_", r"\W?_?")
-    near = (
-        None
-        if run.metric_pattern
-        else re.search(rf"(?i).{{0,60}}(?<![\w/-]){words}\W{{1,20}}\d.{{0,40}}", log)
-    )
-    if near and run.has_trainer:
+    near = re.search(rf"(?i).{{0,60}}(?<![\w/-]){words}\W{{1,20}}\d.{{0,40}}", log)
+    if near and run.has_trainer and not pattern:
         message += f" To read a line such as {near[0].strip()!r}, give metric_pattern."
     trial.outcome = Outcome(State.FAILED, Reason.NO_METRIC, message)
 
 
 def reached_goal(trial: TaskStatus, spec: SearchSpec) -> bool:
-    """With halving only a full training counts, since no other can win."""
+    """With halving only a full training counts, since no other can win; nor can one that is not feasible."""
     value = trial.metrics.get(spec.objective.name)
     if value is None or spec.goal is None or not trial.eligible:
         return False
     counts = not spec.trial_steps or trial.is_whole(spec.trial_steps)
-    return counts and spec.objective.loss(value) <= spec.objective.loss(spec.goal)
+    bounded = ((each, trial.metrics.get(each.name)) for each in spec.constraints)
+    feasible = all(given is not None and each.loss(given) <= 0 for each, given in bounded)
+    return counts and feasible and spec.objective.loss(value) <= spec.objective.loss(spec.goal)
 
 
 def too_many_failures(count: int, run: SearchRun) -> Outcome:

@@ -1,19 +1,22 @@
 """Making a submission of a search, whether it was said in Python or in a Katib Experiment."""
 
-import logging
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tuneline.errors import InputError
+from tuneline.files import warn
 from tuneline.jobs.parcel import Parcel
 from tuneline.jobs.request import Request, new_id, scoring
 from tuneline.jobs.submission import Submission
 from tuneline.jobs.trainers import Trainer, is_function, split_command
 from tuneline.options import SubmitOptions, TuneAsyncOptions
 from tuneline.params.binding import bind, takes
-from tuneline.params.placeholders import check_placeholders, unused
-from tuneline.records import PodTemplate, Work
+from tuneline.params.conditions import conditional
+from tuneline.params.placeholders import check_placeholders, unused, without
+from tuneline.records import Command, PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
 from tuneline.tuning.engines.choice import choose_engine, open_tracker
@@ -26,7 +29,8 @@ from tuneline.tuning.spec import SearchSpec
 def of_space(trainer: Trainer, space: Space | None, options: TuneAsyncOptions) -> Submission:
     request, engine = _open(options)
     spec, warnings = read_search(space, options, engine.default_algorithm)
-    spec, scored = with_limits(spec, options), scoring(spec.objective, options)
+    spec, more = _completed(spec, options)
+    scored = scoring(spec.objective, options)
     if not (spec.max_trials or spec.max_total_steps or spec.max_duration):
         raise InputError(
             "Say how many trials to run: max_trials=20. Or give max_total_steps, or max_duration."
@@ -39,7 +43,7 @@ def of_space(trainer: Trainer, space: Space | None, options: TuneAsyncOptions) -
         name=name or "tune",
         work=_pack(parcel, trainer, spec, options.get("fixed") or {}),
         max_concurrent=min(at_once, spec.max_trials or at_once),
-        warnings=warnings + outside_space(spec),
+        warnings=warnings + more,
         **_search_fields(spec, engine) | scored,
     )
     return Submission(request, parcel, engine.prepare(run), open_tracker)
@@ -53,7 +57,7 @@ def of_experiment(
 
     request, engine = _open(options)
     experiment, warnings = linted(source, engine.name)
-    spec = with_limits(to_spec(experiment), options)
+    spec, more = _completed(to_spec(experiment), options)
     fields = _search_fields(spec, engine) | scoring(spec.objective, options, experiment.strategies)
     if experiment.namespace and not request.settings.namespace:
         fields["settings"] = request.settings.model_copy(update={"namespace": experiment.namespace})
@@ -85,7 +89,7 @@ def of_experiment(
         SearchRun,
         run_id,
         name=experiment.name,
-        warnings=warnings + outside_space(spec),
+        warnings=warnings + more,
         work=work,
         experiment=experiment.renamed(run_id).manifest,
         max_concurrent=options.get("max_concurrent") or experiment.parallel_trials,
@@ -98,7 +102,7 @@ def preview(source: Any, options: SubmitOptions) -> list[dict[str, Any]]:
     """The Experiment as it would run, and what else would be sent to a cluster."""
     submission = of_experiment(source, None, options, dry=True)
     for warning in submission.run.warnings:
-        logging.getLogger("tuneline").warning("%s", warning)
+        warn(warning)
     sent = submission.preview()
     return (
         sent
@@ -114,19 +118,45 @@ def _open(options: SubmitOptions) -> tuple[Request, Engine]:
     return request, choose_engine(request)
 
 
+def _completed(spec: SearchSpec, options: SubmitOptions) -> tuple[SearchSpec, list[str]]:
+    """With what may be said beside an Experiment too, and warnings about that."""
+    spec, warnings = with_limits(spec, options), list[str]()
+    sources: Any = options.get("warm_start")
+    if sources:
+        from tuneline.tuning.warm_start import warmed  # NumPy, which a client otherwise does without.
+
+        spec, warnings = warmed(spec, sources, options)
+    return spec, outside_space(spec) + warnings
+
+
 def _search_fields(spec: SearchSpec, engine: Engine) -> dict[str, object]:
-    return {"kind": "experiment", "spec": spec, "engine": engine.name, "count": spec.max_trials}
+    goals = {"other_objectives": spec.other_objectives, "constraints": spec.constraints}
+    return {"kind": "experiment", "spec": spec, "engine": engine.name, "count": spec.max_trials} | goals
 
 
 def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str, Any]) -> Work:
     if both := spec.space.keys() & fixed.keys():
         raise InputError(f"{', '.join(sorted(both))} is both searched and fixed. Keep it in one place.")
+    optional = conditional(spec.space)
+    values = middle({name: replace(each, when=None) for name, each in spec.space.items()})
     if not is_function(trainer):
-        check_placeholders(command := split_command(trainer), middle(spec.space), fixed)
+        check_placeholders(command := split_command(trainer), values, fixed)
+        without(command, optional)  # Refuses an argument that cannot be left out.
         parcel.warnings += [
             f"fixed gives {name}, but the command has no {{{name}}} or {{*}}, so it never gets that value."
             for name in unused(command, fixed)
         ]
     elif callable(trainer):
-        bind(middle(spec.space) | {name: fixed[name] for name in fixed if not takes(trainer, name)}, trainer)
-    return parcel.pack(trainer, fixed, seed=spec.seed)
+        bind(values | {name: fixed[name] for name in fixed if not takes(trainer, name)}, trainer)
+        _check_defaults(trainer, bind({name: values[name] for name in optional}, trainer))
+    work = parcel.pack(trainer, fixed, seed=spec.seed)
+    return work.model_copy(update={"conditional": optional}) if isinstance(work, Command) else work
+
+
+def _check_defaults(trainer: Callable[..., Any], optional: Mapping[str, Any]) -> None:
+    declared = inspect.signature(trainer).parameters.values()
+    if needed := [each.name for each in declared if each.name in optional and each.default is each.empty]:
+        raise InputError(
+            f"The trainer needs {', '.join(needed)}, but a parameter with a condition is left out of the "
+            f"call where it is inactive. Give it a default, as in {needed[0]}=None."
+        )

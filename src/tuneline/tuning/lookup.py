@@ -52,5 +52,12 @@ def find_run(name: str, options: SettingsOptions) -> tuple[Run, RunFolder]:
     return run, RunFolder(store, run.id)
 
 
+def run_in(folder: RunFolder) -> Run:
+    """The run that a handle or a result belongs to."""
+    if (run := _whole(Run.read(folder.store, folder.run_key), folder.store)) is None:
+        raise NotFound(f"{folder.store.uri(folder.run_key)} is gone, so that run has been deleted.")
+    return run
+
+
 def _whole(run: Run | None, store: Store) -> Run | None:
     return RunFolder(store, run.id).run_as(SearchRun) if run and run.kind == "experiment" else run

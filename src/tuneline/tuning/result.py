@@ -1,4 +1,4 @@
-"""An experiment's handle, and its typed result."""
+"""A search's typed result."""
 
 import os
 from collections.abc import Callable
@@ -9,14 +9,12 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from tuneline.arguments import type_checked
-from tuneline.durations import Duration
 from tuneline.errors import ExperimentFailed
-from tuneline.jobs.handles import Handle, Watcher, download_outputs, output_prefix
+from tuneline.jobs.handles import download_outputs, output_prefix
 from tuneline.jobs.notebook import status_html
-from tuneline.jobs.progress import describe_failures
 from tuneline.layout import RunFolder
 from tuneline.params import bind
-from tuneline.records import RunStatus, State, TaskStatus
+from tuneline.records import RunStatus, TaskStatus
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,11 @@ class Result:
         )
 
     @property
+    def front(self) -> list[Trial]:
+        """The feasible trials that no other beats on every objective, from the best on the first."""
+        return [Trial.of(task, self.folder) for task in self.status.front]
+
+    @property
     def warnings(self) -> list[str]:
         """Where tuneline had to guess, and signs that the winner may not be what it seems."""
         return self.status.warnings
@@ -101,22 +104,3 @@ class Result:
         if self.status.best_task is None:
             raise ExperimentFailed(f"{self.id} has no usable trial. See why with: tuneline status {self.id}")
         return self.status.best_task
-
-
-class ExperimentHandle(Handle):
-    """A search, on either engine."""
-
-    def wait(self, timeout: Duration | None = None, progress: Watcher | None = None) -> Result:
-        """Wait for the end. Unless the search succeeded, raise `ExperimentFailed`, which has the result."""
-        status = self.follow(timeout, progress)
-        result = Result.of(status, self.folder)
-        if status.state is not State.SUCCEEDED:
-            message = f"{self.id} is {status.state}. {status.message}\n{describe_failures(status)}"
-            error = ExperimentFailed(message.rstrip(), reason=status.reason)
-            error.result = result
-            raise error
-        return result
-
-    def result(self) -> Result:
-        """What has been learnt so far, without waiting."""
-        return Result.of(self.status(), self.folder)

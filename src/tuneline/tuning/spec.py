@@ -1,12 +1,12 @@
 """`SearchSpec`, the one form of a search. Python calls and Katib Experiments are both read into it."""
 
-import math
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, PlainSerializer, PlainValidator
 
-from tuneline.params.dimensions import Dimension, from_json, grid_size, to_json
-from tuneline.records import Model, Objective
+from tuneline.params.conditions import space_size
+from tuneline.params.dimensions import Dimension, from_json, to_json
+from tuneline.records import Constraint, Model, Objective
 
 Point = dict[str, Any]
 Setting = int | float | str
@@ -26,6 +26,23 @@ class MedianStop(Model):
     start_step: int = 4
 
 
+class Earlier(Model):
+    """What an earlier search found, in this one's space. It is kept here, so the other may be deleted."""
+
+    id: str
+    shared: list[str]  # The parameters that both have.
+    rows: list[tuple[list[float], float, float | None]]  # As `Evidence` gives them; None where it failed.
+    best: Point  # It is tried first.
+
+
+class PickledSampler(Model):
+    """One of Optuna's. Only the driver unpickles it."""
+
+    name: str
+    digest: str  # Unlike its pickle, the same in every process.
+    pickled: str
+
+
 class SearchSpec(Model):
     """What to search, for what, how, and for how long. Whoever builds one has checked it."""
 
@@ -33,11 +50,15 @@ class SearchSpec(Model):
 
     space: dict[str, _StoredDimension]
     objective: Objective
+    other_objectives: list[Objective] = []
+    constraints: list[Constraint] = []
     goal: float | None = None
 
     algorithm: str
     settings: dict[str, Setting] = {}  # The algorithm's, less the seed; `catalogue` lists them.
+    sampler: PickledSampler | None = None  # With the algorithm "optuna".
     seed: int | None = None
+    warm_start: list[Earlier] = []
     initial: list[Point] = []  # Tried first. A point may leave parameters out.
     median_stop: MedianStop | None = None
     trial_steps: int | None = None  # A full training. It turns halving on.
@@ -52,4 +73,9 @@ class SearchSpec(Model):
     @property
     def size(self) -> int | None:
         """How many different points there are; None if a dimension is continuous."""
-        return math.prod(grid_size(dimension) or 0 for dimension in self.space.values()) or None
+        return space_size(self.space)
+
+    @property
+    def also(self) -> list[Objective | Constraint]:
+        """What trials are judged by besides the first objective."""
+        return [*self.other_objectives, *self.constraints]

@@ -53,6 +53,7 @@ class Call:
     sys_path: list[str]
     root: str  # Of the snapshot.
     script: str | None  # The file that holds the `Script`; runs of format 1 have none.
+    other_objectives: list[str] = field(default_factory=list)
     index: int = 0
     attempt: int = 1
     reused: bool = False
@@ -172,7 +173,7 @@ def _call(call: Call, summary: dict[str, Any]) -> None:
             summary["env"] = dict(after_import.items() - at_start.items())
     summary["returned"] = [
         {"numbers": _numbers(value, call.objective), "unclear": _unclear(value, call.objective)}
-        for value in values
+        for value in (_named(value, call) for value in values)
     ]
     for position, value in enumerate(values):
         _pickle(value, Path(call.scratch, f"value-{position}.pkl"))
@@ -245,6 +246,15 @@ def _framework_env() -> dict[str, str]:
     return {
         name: value for name, value in os.environ.items() if name.startswith((*FRAMEWORK_PREFIXES, "CUDA_"))
     }
+
+
+def _named(value: Any, call: Call) -> Any:
+    """A number for each of several objectives, in their order, stands for a dict of them."""
+    names = [call.objective, *call.other_objectives]
+    in_order = isinstance(value, list | tuple) and len(value) == len(names) > 1
+    if in_order and hasattr(value, "_asdict") and set(names) == set(value._fields):
+        return value._asdict()
+    return dict(zip(names, value, strict=True)) if in_order else value
 
 
 def _numbers(value: Any, objective: str | None) -> dict[str, float]:

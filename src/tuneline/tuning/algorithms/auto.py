@@ -1,17 +1,24 @@
 """The default sampler: one Gaussian process over parameters and steps. docs/search.md gives the reasons."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tuneline.tuning.algorithms.axes import middle, point_at
-from tuneline.tuning.algorithms.evidence import Evidence, standardised
+from tuneline.tuning.algorithms.evidence import Evidence
 from tuneline.tuning.algorithms.features import Array, Features
-from tuneline.tuning.algorithms.gaussian import GaussianProcess, one_thread, prior
-from tuneline.tuning.algorithms.history import History, Suggestion
-from tuneline.tuning.algorithms.ladder import rungs
+from tuneline.tuning.algorithms.gaussian import one_thread
+from tuneline.tuning.algorithms.history import History, Suggestion, Trial
+from tuneline.tuning.algorithms.ladder import stops
+from tuneline.tuning.algorithms.merits import merits
+from tuneline.tuning.algorithms.surrogate import Hint, Surrogate
+from tuneline.tuning.algorithms.tradeoffs import Gain
 from tuneline.tuning.spec import SearchSpec
+
+Hope = Callable[[Array], Array]  # Lower is better.
 
 _OPENING = 8  # Trials before the model is used.
 _ELITE = 5  # The best trials, near which candidates are drawn.
@@ -37,11 +44,10 @@ _THOROUGH, _LOOSE, _WIDE = _TURNS = (
 
 class Auto:
     def __init__(self, spec: SearchSpec, seed: int) -> None:
-        self._space, self._features = spec.space, Features(spec.space)
-        self._stops = [*rungs(spec), spec.trial_steps] if spec.trial_steps else []
+        self._spec, self._space, self._features = spec, spec.space, Features(spec.space)
+        self._stops = stops(spec)
         # In standard deviations. With halving, a hope that fails costs a fraction of a training.
         self._optimism = 3.5 if len(self._stops) > 1 else 2.5
-        self._owners = np.append(self._features.owners, len(spec.space))
         draw, shape = np.random.default_rng(seed), (_OPENING, len(spec.space))
         self._latin_hypercube = (draw.random(shape).argsort(axis=0) + draw.random(shape)) / _OPENING
 
@@ -49,52 +55,62 @@ class Auto:
         if (number := len(history.trials)) < _OPENING:
             spread_out = point_at(self._space, self._latin_hypercube[number])
             return Suggestion(history.first_new([middle(self._space), spread_out]))
-        evidence = Evidence(history.trials, self._stops)
-        if len(evidence.ranked) < _OPENING // 2 or not evidence.tells_apart:
+        leaders = self._leaders(history.trials)
+        evidence = Evidence(history.trials, self._stops, leaders)
+        if len(evidence.ranked) < _OPENING // 2 or not (evidence.tells_apart or leaders):
             return Suggestion(history.first_new([]))
 
-        effort = _WIDE if evidence.repeats else _TURNS[number % len(_TURNS)]
-        elite = np.array([trial.positions for trial in evidence.ranked[:_ELITE]])
+        effort = _WIDE if evidence.repeats and not leaders else _TURNS[number % len(_TURNS)]
+        elite = leaders[: _ELITE * (1 + 2 * len(self._spec.other_objectives))] or evidence.ranked[:_ELITE]
         draw = np.random.default_rng(history.random().getrandbits(64))
         with one_thread():
-            hope, kernel = self._fit(history, evidence)
-            candidates = self._candidates(hope, effort, elite, draw)
+            models = self._models(history.trials, evidence, leaders)
+            hope = self._gain(models, [*leaders, *evidence.pending], draw) if leaders else self._hope(models)
+            candidates = self._candidates(hope, effort, _positions(elite), draw)
         point = history.first_new(point_at(self._space, each) for each in candidates)
-        return Suggestion(point, {"kernel": kernel.round(3).tolist()})
+        kernels = {_kernel_note(n): model.next_kernel.round(3).tolist() for n, model in models.items()}
+        return Suggestion(point, kernels)
 
-    def _fit(self, history: History, evidence: Evidence) -> tuple[Callable[[Array], Array], Array]:
-        """The loss to hope for at any positions, at the highest stop reached; and the next fit's kernel.
+    @cached_property
+    def _hints(self) -> list[Hint]:
+        return [Hint(self._space, earlier) for earlier in self._spec.warm_start]
 
-        Each proposal fits the kernel one step further and stores it, so none is slow, even after a replay.
-        """
-        positions, heights, losses = evidence.rows()
-        inputs, values = self._inputs(positions, heights), standardised(losses)
-        stored = next((t.notes["kernel"] for t in reversed(history.trials) if "kernel" in t.notes), None)
-        likelier = prior(len(self._space) + 1)[0] if stored is None else np.array(stored)
-        for _ in range(4 if stored is None else 1):
-            model = fitted = GaussianProcess(inputs, values, self._owners, kernel := likelier)
-            likelier = fitted.likelier_kernel()
+    def _leaders(self, trials: list[Trial]) -> list[Trial]:
+        """The sound trials, the best first, if more counts than their loss."""
+        if not self._spec.also:
+            return []
+        sound = [trial for trial in Evidence(trials, self._stops).ranked if math.isfinite(trial.loss)]
+        return sorted(sound, key=merits(sound, math.inf, len(self._spec.other_objectives)).__getitem__)
 
-        if running := [trial.positions for trial in evidence.pending[-_MOST_PENDING:]]:
-            # Believing the model about running trials leaves it no doubt there, so the next goes elsewhere.
-            pending = self._inputs(np.array(running), heights.max())
-            values = np.append(values, np.maximum(fitted.predict(pending)[0], values.min()))
-            model = GaussianProcess(np.vstack([inputs, pending]), values, self._owners, kernel)
+    def _models(self, trials: list[Trial], evidence: Evidence, leaders: list[Trial]) -> dict[int, Surrogate]:
+        """The objective's, as number 0, and one for each of the spec's `also` that trials have given."""
+        known = {0: evidence}
+        for other in range(len(self._spec.also)):
+            given = [each for trial in leaders if (each := trial.judged_by(other))]
+            if (own := Evidence(given, self._stops, leaders)).ranked:
+                known[other + 1] = own
+        models = {}
+        for number, own in known.items():
+            note = _kernel_note(number)
+            kernel: Any = next((t.notes[note] for t in reversed(trials) if note in t.notes), None)
+            models[number] = Surrogate(self._features, own.rows(), kernel, () if number else self._hints)
+            if evidence.pending:
+                models[number].expect(_positions(evidence.pending[-_MOST_PENDING:]))
+        return models
 
+    def _hope(self, models: dict[int, Surrogate]) -> Hope:
         def hope(positions: Array) -> Array:
-            mean, spread = model.predict(self._inputs(positions, heights.max()))
-            if np.isinf(losses).any():  # Next to a failure, there is no benefit of the doubt.
-                spread *= np.isfinite(losses)[fitted.nearest(self._inputs(positions, 0))]
+            mean, spread = models[0].predict(positions)
             return mean - self._optimism * spread
 
-        return hope, likelier
+        return hope
 
-    def _inputs(self, positions: Array, heights: Array | float) -> Array:
-        return np.column_stack([self._features(positions), np.broadcast_to(heights, len(positions))])
+    def _gain(self, models: dict[int, Surrogate], tried: list[Trial], draw: np.random.Generator) -> Hope:
+        last = len(self._spec.other_objectives)
+        objectives = [model for number, model in models.items() if number <= last]
+        return Gain(objectives, list(models.values())[len(objectives) :], _positions(tried), draw)
 
-    def _candidates(
-        self, hope: Callable[[Array], Array], effort: _Effort, elite: Array, draw: np.random.Generator
-    ) -> Array:
+    def _candidates(self, hope: Hope, effort: _Effort, elite: Array, draw: np.random.Generator) -> Array:
         """Positions, with the lowest `hope` first."""
 
         def near(centres: Array, count: int) -> Array:
@@ -111,3 +127,11 @@ class Auto:
             more = near(found[hopes.argsort()[:_ELITE]], 64)
             found, hopes = np.vstack([found, more]), np.append(hopes, hope(more))
         return found[hopes.argsort()]
+
+
+def _positions(trials: list[Trial]) -> Array:
+    return np.array([trial.positions for trial in trials])
+
+
+def _kernel_note(model: int) -> str:
+    return f"kernel {model}" if model else "kernel"

@@ -1,16 +1,17 @@
 """A dimension as a map from the unit interval, so that every sampler honours its steps and distribution."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import accumulate
 from statistics import NormalDist
 from typing import Any
 
 from tuneline.params import Choice, Dimension, Float, Int, grid_size
+from tuneline.params.conditions import Space, active, branch_size, branches
 from tuneline.params.dimensions import grid_point
 from tuneline.tuning.spec import Point
-
-Space = dict[str, Dimension]
 
 # As in Katib, the range spans six standard deviations. Unlike there, the tails are cut off.
 _BELL = NormalDist(0.5, 1 / 6)
@@ -42,25 +43,37 @@ def position_of(dimension: Dimension, value: Any) -> float:
     return min(max(position, 0.0), 1.0)
 
 
-def point_at(space: Space, positions: Iterable[float]) -> Point:
+def point_at(space: Space, positions: Iterable[float], given: Point | None = None) -> Point:
+    """The values at these positions, but for those that are `given`. Inactive ones are left out."""
     pairs = zip(space.items(), positions, strict=True)
-    return {name: value_at(dimension, float(position)) for (name, dimension), position in pairs}
+    point = {name: value_at(dimension, float(position)) for (name, dimension), position in pairs}
+    return active(space, point | (given or {}))
 
 
-def middle(space: Space) -> Point:
+def positions_of(space: Space, point: Point) -> list[float]:
+    """A parameter that the point lacks is in the middle."""
+    return [position_of(each, point[name]) if name in point else 0.5 for name, each in space.items()]
+
+
+def middle(space: Space, given: Point | None = None) -> Point:
     """The middle of each range, and the first of each choice."""
-    return point_at(space, (0 if isinstance(each, Choice) else 0.5 for each in space.values()))
+    return point_at(space, (0 if isinstance(each, Choice) else 0.5 for each in space.values()), given)
 
 
-def nth_point(space: Space, number: int) -> Point:
-    """One point of a discrete space, by its number, without listing the others."""
-    point = {}
-    for name, dimension in reversed(space.items()):
-        number, place = divmod(number, grid_size(dimension) or 1)
-        point[name] = (
-            dimension.values[place] if isinstance(dimension, Choice) else grid_point(dimension, place)
-        )
-    return {name: point[name] for name in space}
+class Numbered:
+    """The points of a discrete space, each by its number, without listing the others."""
+
+    def __init__(self, space: Space) -> None:
+        self._branches = branches(space)
+        self._starts = [0, *accumulate(map(branch_size, self._branches))]
+
+    def __getitem__(self, number: int) -> Point:
+        which = bisect_right(self._starts, number) - 1
+        branch, number, point = self._branches[which], number - self._starts[which], {}
+        for name, each in reversed(branch.items()):
+            number, place = divmod(number, grid_size(each) or 1)
+            point[name] = each.values[place] if isinstance(each, Choice) else grid_point(each, place)
+        return {name: point[name] for name in branch}
 
 
 # Grids are worked out in exact fractions, which is slow.

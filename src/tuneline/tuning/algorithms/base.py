@@ -38,6 +38,7 @@ class Reading:
     spent: int = 0  # The steps that it has really run, with those that it ran twice.
     resumable: bool = False  # It has saved a checkpoint, and has not been seen to ignore one.
     score: Literal["best", "last", "mean"] = "best"  # How `loss` follows from the curve.
+    also: Sequence["Reading"] = ()  # One for each of the spec's `also`. A constraint holds up to a loss of 0.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from tuneline.params import Choice
 from tuneline.tuning.algorithms.axes import point_at
-from tuneline.tuning.algorithms.features import Array
+from tuneline.tuning.algorithms.features import Array, Features
 from tuneline.tuning.algorithms.gaussian import one_thread
 from tuneline.tuning.algorithms.history import History, Suggestion
 from tuneline.tuning.spec import SearchSpec
@@ -44,7 +44,7 @@ class Bayesian:
         draw, sizes = np.random.default_rng(history.random().getrandbits(64)), self._sizes
         anywhere = draw.random((_CANDIDATES, len(sizes)))
         nearby = np.where(sizes, known[0], np.clip(known[0] + draw.normal(0, 0.05, anywhere.shape), 0, 1))
-        candidates = np.vstack([anywhere, nearby])
+        candidates = Features(self._space).settled(np.vstack([anywhere, nearby]))
 
         with one_thread():
             mean, spread = _posterior(_features(known, sizes), losses, _features(candidates, sizes))

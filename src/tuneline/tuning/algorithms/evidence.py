@@ -2,7 +2,9 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from statistics import NormalDist, median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +16,27 @@ _MOST_TRIALS = 128  # A model's cost is cubic.
 _RECENT = 4
 
 
-class Evidence:
-    """`stops` are the rungs and the end of a training; without halving there are none."""
+class Rows(NamedTuple):
+    """The height is the log of the step, from 0 at the first rung to a half at the end."""
 
-    def __init__(self, trials: list[Trial], stops: list[int]) -> None:
+    positions: Array
+    heights: Array
+    losses: Array
+    gain: float = 0  # What has been added to the losses at the greatest height.
+
+
+class Evidence:
+    """`stops` are the rungs and the end of a training; without halving there are none.
+
+    Of too many trials the best are kept, which are those that lead `first_of_all` if more than loss counts.
+    """
+
+    def __init__(self, trials: list[Trial], stops: list[int], first_of_all: Sequence[Trial] = ()) -> None:
         self._stops, first = stops, stops[0] if stops else math.inf
         self._known = [trial for trial in trials if not trial.running or trial.progress.step >= first]
         self.pending = [trial for trial in trials if trial.running and trial.progress.step < first]
         self.ranked = sorted(self._known, key=self._loss)
+        self._places = {trial.number: place for place, trial in enumerate(first_of_all)}
 
     @property
     def tells_apart(self) -> bool:
@@ -33,12 +48,10 @@ class Evidence:
         losses = [t.loss_at(self._stops[0]) if self._stops else t.loss for t in self._known]
         return any(math.isfinite(loss) and losses.count(loss) > 1 for loss in losses[-_RECENT:])
 
-    def rows(self) -> tuple[Array, Array, Array]:
-        """Positions, heights and losses: each trial as far as it has come, and also at the first rung.
-
-        The height is the log of the step, from 0 at the first rung to a half at the end.
-        """
-        trials = _thinned(self.ranked)
+    def rows(self) -> Rows:
+        """Each trial as far as it has come, and also at the first rung."""
+        trials = _thinned(sorted(self.ranked, key=lambda t: self._places.get(t.number, math.inf)))
+        last_gain = 0.0
         higher = [trial for trial in trials if self._level(trial)]
         rows = [
             (t.positions, 0.0, t.loss_at(self._stops[0]) if t in higher else self._loss(t)) for t in trials
@@ -48,10 +61,11 @@ class Evidence:
             passed = [t for t in higher if self._level(t) >= level and math.isfinite(self._loss(t))]
             # What every trial gains by training on would drown the differences between trials.
             gain = median([t.loss_at(first) - t.loss_at(stop) for t in passed] or [0])
+            last_gain = gain if passed else last_gain
             height = math.log(stop / first, end / first) / 2
             rows += [(t.positions, height, self._loss(t) + gain) for t in higher if self._level(t) == level]
         positions, heights, losses = map(np.array, zip(*rows, strict=True))
-        return positions, heights, losses
+        return Rows(positions, heights, losses, last_gain)
 
     def _level(self, trial: Trial) -> int:
         """The index of the last stop that it has passed."""

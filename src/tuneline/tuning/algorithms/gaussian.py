@@ -1,4 +1,8 @@
-"""A Gaussian process: a quadratic trend in the last input, and a Matérn 5/2 kernel over them all."""
+"""A Gaussian process: a Matérn 5/2 kernel over its inputs, around a trend.
+
+The trend is quadratic in the last input, and linear in any hints: columns after the inputs, each of which is
+another model's guess at the value.
+"""
 
 from contextlib import AbstractContextManager
 from functools import cache
@@ -9,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from tuneline.tuning.algorithms.features import Array
 
+_TRUST = 2
 _threads = cache(ThreadpoolController)
 
 
@@ -31,23 +36,28 @@ class GaussianProcess:
     def __init__(self, inputs: Array, values: Array, owners: NDArray[np.int_], kernel: Array) -> None:
         self._owners, self._kernel = owners, kernel
         self._scales, (self._variance, self._noise) = np.exp(kernel[owners]), np.exp(kernel[-2:])
-        self._known = inputs / self._scales
+        self._known = self._scaled(inputs)
         self._gaps = _gaps(self._known, self._known)
         self._covariance = self._matern(self._gaps)
         self._whiten = np.linalg.inv(np.linalg.cholesky(self._covariance + self._noise * np.eye(len(values))))
-        basis, white = self._whiten @ _basis(inputs), self._whiten @ values
-        self._trend = np.linalg.solve(basis.T @ basis + np.eye(3) / 10, basis.T @ white)
+        basis, white = self._whiten @ self._basis(inputs), self._whiten @ values
+        # Hints are believed at first, but the values can overrule them, or even turn them round.
+        hints = inputs.shape[1] - len(owners)
+        means, precisions = np.array([(0, 0.1)] * 3 + [(1 / max(hints, 1), _TRUST * hints)] * hints).T
+        self._trend = np.linalg.solve(
+            basis.T @ basis + np.diag(precisions), basis.T @ white + precisions * means
+        )
         self._weights = self._whiten.T @ (white - basis @ self._trend)
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation at each input."""
-        cross = self._matern(_gaps(inputs / self._scales, self._known))
+        cross = self._matern(_gaps(self._scaled(inputs), self._known))
         variance = self._variance - np.square(cross @ self._whiten.T).sum(axis=1)
-        return _basis(inputs) @ self._trend + cross @ self._weights, np.sqrt(np.maximum(variance, 0))
+        return self._basis(inputs) @ self._trend + cross @ self._weights, np.sqrt(np.maximum(variance, 0))
 
     def nearest(self, inputs: Array) -> NDArray[np.intp]:
         """For each input, the index of the known one that is most like it."""
-        nearest: NDArray[np.intp] = _gaps(inputs / self._scales, self._known).argmin(axis=1)
+        nearest: NDArray[np.intp] = _gaps(self._scaled(inputs), self._known).argmin(axis=1)
         return nearest
 
     def likelier_kernel(self) -> Array:
@@ -75,6 +85,14 @@ class GaussianProcess:
         kernel: Array = np.clip(self._kernel + step / max(2 * np.abs(step).max(), 1), means - 9, means + 5)
         return kernel
 
+    def _scaled(self, inputs: Array) -> Array:
+        scaled: Array = inputs[:, : len(self._owners)] / self._scales
+        return scaled
+
+    def _basis(self, inputs: Array) -> Array:
+        width = len(self._owners)
+        return np.column_stack([np.vander(2 * inputs[:, width - 1], 3), inputs[:, width:]])
+
     def _matern(self, gaps: Array) -> Array:
         covariance: Array = self._variance * (1 + gaps + gaps**2 / 3) * np.exp(-gaps)
         return covariance
@@ -84,7 +102,3 @@ def _gaps(these: Array, those: Array) -> Array:
     squares = np.square(these).sum(axis=1)[:, None] + np.square(those).sum(axis=1) - 2 * these @ those.T
     gaps: Array = np.sqrt(5 * np.maximum(squares, 0))
     return gaps
-
-
-def _basis(inputs: Array) -> Array:
-    return np.vander(2 * inputs[:, -1], 3)

@@ -4,14 +4,14 @@ import json
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
-from tuneline.tuning.algorithms.axes import nth_point, point_at, position_of
+from tuneline.tuning.algorithms.axes import Numbered, point_at, positions_of
 from tuneline.tuning.algorithms.base import Curve, Fate, Proposal, Reading
 from tuneline.tuning.spec import Point, SearchSpec
 
@@ -30,6 +30,10 @@ class Progress:
     @cached_property
     def step(self) -> float:
         return self.reading.curve[-1][0] if self.reading.curve else 0
+
+    @cached_property
+    def also(self) -> list["Progress"]:
+        return [Progress(each) for each in self.reading.also]
 
     @cached_property
     def stride(self) -> float:
@@ -79,17 +83,22 @@ class Trial:
     def loss_at(self, step: float) -> float:
         return math.inf if self.fate is Fate.FAILED else self.progress.loss_at(step)
 
+    def judged_by(self, other: int) -> "Trial | None":
+        """Itself, as if one of its other readings were its only one; None if it has given no such value."""
+        own = self.progress.also[other : other + 1]
+        return replace(self, progress=own[0]) if own and own[0].reading.loss is not None else None
+
 
 class History:
     def __init__(self, spec: SearchSpec, seed: int) -> None:
         self.trials: list[Trial] = []
-        self.seed, self._space, self._size = seed, spec.space, spec.size
+        self.seed, self._space, self.size = seed, spec.space, spec.size
         self._tried = set[str]()
         self._shuffled = self._shuffle()
 
     def adopt(self, proposal: Proposal) -> None:
         if proposal.trial == len(self.trials):
-            positions = [position_of(each, proposal.point[name]) for name, each in self._space.items()]
+            positions = positions_of(self._space, proposal.point)
             self.trials.append(Trial(proposal.trial, proposal.point, positions, proposal.notes))
             self._tried.add(_identity(proposal.point))
         trial = self.trials[proposal.trial]
@@ -114,10 +123,11 @@ class History:
 
     def _shuffle(self) -> Iterator[Point]:
         """The untried points of a discrete space. Each is offered until it has been adopted."""
-        draw, size, moved = random.Random(self.seed), self._size or 0, dict[int, int]()
+        draw, size, moved = random.Random(self.seed), self.size or 0, dict[int, int]()
+        points = Numbered(self._space if size else {})
         for place in range(size):  # Fisher-Yates, holding only the entries that have moved.
             pick = draw.randrange(place, size)
-            point = nth_point(self._space, moved.get(pick, pick))
+            point = points[moved.get(pick, pick)]
             moved[pick] = moved.get(place, place)
             while self.is_new(point):
                 yield point

@@ -83,6 +83,10 @@ def hyperband_faults(spec: SearchSpec) -> list[str]:
         found.append(
             f"hyperband's resource_name is {resource!r}, which is not in the space. Add it, as an Int."
         )
+    elif spec.space[str(resource)].when or any(resource in (each.when or ()) for each in spec.space.values()):
+        found.append(
+            f"hyperband sets {resource} in every trial, so no condition can involve it. Remove that."
+        )
     if spec.trial_steps is not None:
         found.append("hyperband does its own halving. Leave out trial_steps, or choose another algorithm.")
     return found

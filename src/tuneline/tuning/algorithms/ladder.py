@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from heapq import nsmallest
 
-from tuneline.tuning.algorithms.base import Curve, Fate
+from tuneline.tuning.algorithms.base import Fate
 from tuneline.tuning.algorithms.history import Trial
+from tuneline.tuning.algorithms.merits import excess, merits
 from tuneline.tuning.spec import SearchSpec
 
 ETA = 4  # One trial in this many goes on from a rung.
@@ -25,11 +26,16 @@ def rungs(spec: SearchSpec) -> list[int]:
     return found
 
 
+def stops(spec: SearchSpec) -> list[int]:
+    """The rungs and the end of a training; none without halving."""
+    return [*rungs(spec), spec.trial_steps] if spec.trial_steps else []
+
+
 class Ladder:
     """It keeps what it works out, so a new one is needed when a trial has moved."""
 
-    def __init__(self, trials: list[Trial], rungs: list[int]) -> None:
-        self._trials, self._rungs = trials, rungs
+    def __init__(self, trials: list[Trial], rungs: list[int], other_objectives: int) -> None:
+        self._trials, self._rungs, self._others = trials, rungs, other_objectives
         self._standings: dict[int, list[Trial]] = {}
         self._risks: dict[Trial, float] = {}
 
@@ -38,7 +44,9 @@ class Ladder:
         """The trial that would win if the search ended now, unless it is likely to fail."""
         sound = (trial for trial in self._trials if math.isfinite(trial.loss_at(math.inf)))
         return min(
-            sound, key=lambda trial: (self._risk(trial), trial.loss, -trial.progress.step), default=None
+            sound,
+            key=lambda t: (excess(t, self._others), self._risk(t), t.loss, -t.progress.step),
+            default=None,
         )
 
     @cached_property
@@ -107,14 +115,15 @@ class Ladder:
                 if (trial.progress.step >= rung or (not trial.running and rung == self._rungs[0]))
                 and not self._ended_short(trial, rung)
             ]
-            originals: dict[Curve, Trial] = {}
+            originals: dict[Hashable, Trial] = {}
+            merit = merits([t for t in reached if math.isfinite(t.loss_at(rung))], rung, self._others)
 
-            def rank(trial: Trial) -> tuple[bool, bool, float, float]:
-                # One that repeats another's curve exactly is likely the same training, with nothing to add.
-                if math.isinf(loss := trial.loss_at(rung)):
-                    return True, True, 0, loss
-                repeats = originals.setdefault(trial.progress.curve_to(rung), trial) is not trial
-                return False, repeats, self._risk(trial), loss
+            def rank(trial: Trial) -> tuple[float, ...]:
+                if trial not in merit:
+                    return (math.inf,)
+                # One that repeats another's curves exactly is likely the same training, with nothing to add.
+                curves = tuple(each.curve_to(rung) for each in (trial.progress, *trial.progress.also))
+                return originals.setdefault(curves, trial) is not trial, self._risk(trial), *merit[trial]
 
             self._standings[rung] = sorted(reached, key=rank)
         return self._standings[rung]

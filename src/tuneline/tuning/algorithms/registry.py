@@ -8,6 +8,8 @@ from tuneline.tuning.algorithms.simple import Grid, Random
 from tuneline.tuning.algorithms.whole import WholeTrials
 from tuneline.tuning.spec import SearchSpec
 
+_ONE_GOAL = ("bayesianoptimization", "cmaes", "hyperband")
+
 
 def open_algorithm(spec: SearchSpec, seed: int) -> Algorithm:
     """The spec must have no `faults`."""
@@ -21,6 +23,10 @@ def faults(spec: SearchSpec) -> list[str]:
     steps, first, total = spec.trial_steps, spec.min_trial_steps, spec.max_total_steps
     if spec.algorithm == "grid" and spec.size is None:
         found.append("A grid cannot cover a Float without a step. Give it one, or choose another algorithm.")
+    if spec.also and spec.algorithm in _ONE_GOAL:
+        found.append(f'{spec.algorithm} sees one objective, and no constraint. Use algorithm="auto".')
+    if spec.also and spec.median_stop:
+        found.append("early_stopping sees one objective, and no constraint. Use trial_steps instead.")
     if steps is None:
         if first is not None:
             found.append("min_trial_steps needs trial_steps, the length of a full training. Give both.")
@@ -36,7 +42,13 @@ def faults(spec: SearchSpec) -> list[str]:
 
 def notices(spec: SearchSpec) -> list[str]:
     """What the user may not expect of a search that has no `faults`."""
-    return hyperband_notices(spec) if spec.algorithm == "hyperband" else []
+    found = hyperband_notices(spec) if spec.algorithm == "hyperband" else []
+    if spec.warm_start and spec.algorithm != "auto":
+        found.append(
+            'Only algorithm="auto" learns from all the trials of warm_start. This search only tries '
+            "their winners first."
+        )
+    return found
 
 
 def _sampler(spec: SearchSpec, seed: int) -> Sampler:

@@ -17,6 +17,7 @@ class Scheduler(ABC):
     def __init__(self, spec: SearchSpec, sampler: Sampler, seed: int) -> None:
         self._spec, self._sampler, self._history = spec, sampler, History(spec, seed)
         self._trials = self._history.trials
+        self._earlier_winners = [middle(spec.space, each.best) for each in spec.warm_start if each.best]
 
     @abstractmethod
     def _propose(self) -> Proposal | None: ...
@@ -65,7 +66,9 @@ class Scheduler(ABC):
         if self._trials_left() <= 0:
             return None
         if number < len(initial):
-            point, notes = Suggestion(middle(self._spec.space) | initial[number])
+            point, notes = Suggestion(middle(self._spec.space, initial[number]))
+        elif known := next(filter(self._history.is_new, self._earlier_winners), None):
+            point, notes = Suggestion(known)
         else:
             point, notes = self._sampler.suggest(self._history)
         return None if point is None else Proposal(number, point, until, notes)

@@ -27,6 +27,16 @@ def hindrances(spec: SearchSpec, trial: TaskStatus, attempt: Attempt) -> Iterato
         yield from _of_length(spec.trial_steps, trial, series)
     if spec.trial_steps:
         yield from _of_checkpoint(attempt, series)
+        yield from _of_other_metrics(spec, attempt)
+
+
+def _of_other_metrics(spec: SearchSpec, attempt: Attempt) -> Iterator[str]:
+    given = {each.name: attempt.metrics.get(each.name) for each in spec.also}
+    if late := [name for name, own in given.items() if not own or own.only_returned]:
+        yield (
+            f"Trials do not give {', '.join(late)} as they train, so {spec.objective.name} alone decides "
+            "which go on. Report every objective and constrained metric at each step."
+        )
 
 
 def _of_length(trial_steps: int, trial: TaskStatus, series: Series) -> Iterator[str]:

@@ -10,7 +10,9 @@ from tuneline.tuning.search_run import SearchRun
 class OwnTrials:
     def __init__(self, run: SearchRun) -> None:
         self._experiment = Experiment(run.experiment or {})
-        self._collector = katib_collector(self._experiment).model_copy(update={"pattern": run.metric_pattern})
+        collector = katib_collector(self._experiment)
+        names = list(dict.fromkeys([*collector.names, *run.other_metrics]))
+        self._collector = collector.model_copy(update={"pattern": run.metric_pattern, "names": names})
         self._namespace = run.settings.namespace or self._experiment.namespace or "default"
         self._resource = run.spec.settings.get("resource_name")  # Hyperband sets it, whatever is declared.
 

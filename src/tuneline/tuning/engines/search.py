@@ -4,7 +4,6 @@ import time
 import zlib
 from dataclasses import replace
 
-from tuneline.options import Score
 from tuneline.outcomes import BUDGET_SPENT, EARLY_STOPPED, OUT_OF_TIME, Outcome, Reason, State
 from tuneline.records import (
     Answer,
@@ -24,6 +23,7 @@ from tuneline.tuning.algorithms.registry import open_algorithm
 from tuneline.tuning.engines.hindrances import hindrances
 from tuneline.tuning.engines.own_trials import OwnTrials
 from tuneline.tuning.judging import judge, reached_goal, too_many_failures
+from tuneline.tuning.readings import fate_of, reading_of
 from tuneline.tuning.search_run import SearchRun
 
 _HOPELESS = 20  # This many failures, and nothing else, end a search that no number of trials bounds.
@@ -32,8 +32,6 @@ _OUT_OF_STEPS = Outcome(
     State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "Too few of max_total_steps are left to train another trial."
 )
 _EXHAUSTED = Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, "The algorithm has nothing left to try.")
-_SCORES: dict[str, Score] = {"latest": "last", "mean": "mean"}
-_FATES = {State.SUCCEEDED: Fate.FINISHED, State.EARLY_STOPPED: Fate.STOPPED, State.PENDING: Fate.PAUSED}
 
 
 class Search:
@@ -88,9 +86,7 @@ class Search:
 
     def tell(self, status: TaskStatus, attempt: Attempt) -> None:
         judge(status, attempt, attempt.log_tail, self._run)
-        self._algorithm.tell(
-            status.index, _FATES.get(status.state, Fate.FAILED), self._reading(status, attempt)
-        )
+        self._algorithm.tell(status.index, fate_of(status), self._reading(status, attempt))
         if status.state is State.EARLY_STOPPED and (cause := self._why_stopped(status)):
             status.message = cause
         if status.eligible:
@@ -126,20 +122,11 @@ class Search:
         return Gate(step=until, counted=counted, printed=self._only_prints, distance=self._distance)
 
     def _reading(self, status: TaskStatus, shown: Measurements) -> Reading:
-        objective = self._spec.objective
-
-        def loss(value: float | None) -> float | None:
-            return None if value is None else objective.loss(value)
-
-        series = shown.metrics.get(objective.name)
         self._ignores_checkpoints |= shown.checkpoint == "ignored"
-        curve = series.curve if series and not series.only_returned else []
-        return Reading(
-            curve=[(step, loss(value)) for step, value in curve],
-            loss=None if status.state is State.FAILED else loss(status.metrics.get(objective.name)),
-            spent=status.steps,
-            score=_SCORES.get(self._run.strategy(objective.name), "best"),
+        return replace(
+            reading_of(self._run, status, shown, self._spec.objective),
             resumable=shown.checkpoint == "saved" and not self._ignores_checkpoints,
+            also=[reading_of(self._run, status, shown, each) for each in self._spec.also],
         )
 
     def _why_stopped(self, trial: TaskStatus) -> str | None:

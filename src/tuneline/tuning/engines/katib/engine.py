@@ -7,6 +7,7 @@ from tuneline.errors import InputError
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.options import EngineName
+from tuneline.params.conditions import conditional
 from tuneline.records import PodTemplate
 from tuneline.tuning.catalogue import KATIB
 from tuneline.tuning.engines.katib.katib_tracker import KatibTracker
@@ -57,6 +58,14 @@ def _faults(run: SearchRun) -> Iterator[str]:
         yield "pause a trial, as trial_steps needs"
     if spec.max_total_steps:
         yield "count steps, as max_total_steps needs"
+    if names := conditional(spec.space):
+        yield f"leave a parameter out of some trials, as the condition on {', '.join(names)} asks"
+    if spec.other_objectives:
+        yield "search for several objectives"
+    if spec.constraints:
+        yield "apply constraints"
+    if spec.warm_start:
+        yield "learn from an earlier search, as warm_start asks"
     stated = Experiment(run.experiment).strategies[objective.name] if run.experiment else objective.best
     rescored = run.strategy(objective.name) != stated
     if isinstance(run.work, PodTemplate) and (rescored or run.metric_pattern):
