@@ -5,58 +5,45 @@ from collections.abc import Iterator
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.distributions import FloatDistribution
+from optuna.trial import FrozenTrial
 
-from tuneline.params import Choice, Dimension, Int, grid_size
-from tuneline.params.dimensions import grid_point
+from tuneline.params import Choice, Dimension
+from tuneline.params.conditions import conditional
 from tuneline.tuning.algorithms.axes import position_of, value_at
 from tuneline.tuning.algorithms.history import History, Suggestion, Trial
+from tuneline.tuning.algorithms.optuna_study import (
+    CONSTRAINTS,
+    HEEDS_CONSTRAINTS,
+    RUNNING,
+    Parameter,
+    Translation,
+    Verdict,
+    keeps_steps,
+)
 from tuneline.tuning.spec import Point, SearchSpec
 
 _REDRAWS = 10
 
 
-class _Parameter:
-    """A dimension as Optuna's distribution. One that Optuna cannot express is a position in [0, 1]."""
+class _Position(Parameter):
+    """A range that Optuna would draw from otherwise than it says, as a position in [0, 1]."""
 
     def __init__(self, dimension: Dimension) -> None:
-        self._dimension = dimension
-        self.distribution: BaseDistribution
-        self._native = False
-        if isinstance(dimension, Choice):  # By index, as Optuna takes no lists and confuses 1 with True.
-            self.distribution = CategoricalDistribution(range(len(dimension.values)))
-        elif dimension.normal or (dimension.log and dimension.step is not None and not _whole(dimension)):
-            self.distribution = FloatDistribution(0, 1)
-        else:
-            self._native, size = True, grid_size(dimension)
-            high = dimension.high if size is None else grid_point(dimension, size - 1)
-            self.distribution = (
-                IntDistribution(dimension.low, int(high), dimension.log, dimension.step)
-                if isinstance(dimension, Int)
-                else FloatDistribution(dimension.low, high, dimension.log, dimension.step)
-            )
+        self.dimension, self.distribution = dimension, FloatDistribution(0, 1)
 
     def to_optuna(self, value: Any) -> Any:
-        if isinstance(self._dimension, Choice):
-            return self._dimension.index(value)
-        position = position_of(self._dimension, value)
-        return value_at(self._dimension, position) if self._native else position
+        return position_of(self.dimension, value)
 
     def from_optuna(self, value: Any) -> Any:
-        if isinstance(self._dimension, Choice):
-            return self._dimension.values[value]
-        # By way of the position, a step of 0.1 gives 0.3 and not 0.30000000000000004.
-        return value_at(self._dimension, position_of(self._dimension, value) if self._native else value)
+        return value_at(self.dimension, value)
 
 
 class Parzen:
     def __init__(self, spec: SearchSpec) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._parameters = {name: _Parameter(each) for name, each in spec.space.items()}
-        self._distributions = {name: each.distribution for name, each in self._parameters.items()}
-        self._options = _options(spec)
-        self._frozen: dict[tuple[int, float | None], FrozenTrial] = {}
+        self._translation, self._options = Translation(spec, _parameter), _options(spec)
+        self._frozen: dict[tuple[int, Verdict], FrozenTrial] = {}
 
     def suggest(self, history: History) -> Suggestion:
         # Some of the options are experimental in one release of Optuna, and deprecated in another.
@@ -66,27 +53,21 @@ class Parzen:
     def _points(self, history: History) -> Iterator[Point]:
         # A study cannot revise a value, as a promoted trial needs, so each suggestion has a new one.
         sampler = optuna.samplers.TPESampler(seed=history.random().getrandbits(32), **self._options)
-        study = optuna.create_study(sampler=sampler)
-        for trial in history.trials:
-            study.add_trial(self._freeze(trial))
+        study = optuna.create_study(sampler=sampler, directions=self._translation.directions)
+        study.add_trials(map(self._freeze, history.trials))
         for _ in range(_REDRAWS):
-            params = study.ask(self._distributions).params
-            yield {name: each.from_optuna(params[name]) for name, each in self._parameters.items()}
+            yield self._translation.ask(study)
 
     def _freeze(self, trial: Trial) -> FrozenTrial:
-        loss = None if trial.running else trial.loss
-        if (trial.number, loss) not in self._frozen:
-            self._frozen[trial.number, loss] = create_trial(
-                state=TrialState.RUNNING if trial.running else TrialState.COMPLETE,
-                value=loss,
-                params={name: each.to_optuna(trial.point[name]) for name, each in self._parameters.items()},
-                distributions=self._distributions,
-            )
-        return self._frozen[trial.number, loss]
+        verdict = RUNNING if trial.running else self._translation.verdict(trial)
+        if (trial.number, verdict) not in self._frozen:
+            self._frozen[trial.number, verdict] = self._translation.freeze(trial.point, verdict)
+        return self._frozen[trial.number, verdict]
 
 
-def _whole(dimension: Dimension) -> bool:
-    return isinstance(dimension, Int) and dimension.step == 1
+def _parameter(dimension: Dimension) -> Parameter:
+    native = isinstance(dimension, Choice) or (keeps_steps(dimension) and not dimension.normal)
+    return Parameter(dimension) if native else _Position(dimension)
 
 
 def _options(spec: SearchSpec) -> dict[str, Any]:
@@ -98,4 +79,8 @@ def _options(spec: SearchSpec) -> dict[str, Any]:
     }
     if "gamma" in settings:
         options["gamma"] = lambda count: max(1, round(float(settings["gamma"]) * count))
+    if spec.constraints and not HEEDS_CONSTRAINTS:
+        options["constraints_func"] = lambda trial: trial.system_attrs[CONSTRAINTS]
+    if spec.algorithm == "multivariate-tpe" and conditional(spec.space):
+        options["group"] = True  # Else only the parameters that every trial has are modelled together.
     return options | {"multivariate": spec.algorithm == "multivariate-tpe", "constant_liar": True}
