@@ -42,12 +42,12 @@ def names_below(folder: Path, skipped: Skipped = warn_once) -> list[str]:
 
 def walk(folder: Path, skipped: Skipped = warn_once) -> Iterator[str]:
     """`names_below`, in no order and with the system's own errors."""
-    # Each folder to visit, with where it and the folders that led to it really are.
-    waiting = [(os.fspath(folder), "", [os.path.realpath(folder)])]
+    # Each folder to visit, with those that led to it.
+    waiting = [([os.fspath(folder)], "")]
     while waiting:
-        path, prefix, trail = waiting.pop()
+        trail, prefix = waiting.pop()
         try:
-            with os.scandir(path) as scan:
+            with os.scandir(trail[-1]) as scan:
                 entries = list(scan)
         except (FileNotFoundError, NotADirectoryError):
             continue
@@ -61,17 +61,21 @@ def walk(folder: Path, skipped: Skipped = warn_once) -> Iterator[str]:
             elif not entry.is_dir():
                 if os.path.exists(entry):  # Otherwise it was removed just now.
                     skipped(f"{entry.path} is left out: it is neither a file nor a folder.")
-            elif not entry.is_symlink():
-                waiting.append((entry.path, f"{prefix}{entry.name}/", [*trail, f"{trail[-1]}/{entry.name}"]))
-            elif any(Path(above).is_relative_to(os.path.realpath(entry)) for above in trail):
+            elif entry.is_symlink() and any(_holds(entry.path, above) for above in trail):
                 skipped(f"{entry.path} is left out: it links to a folder that holds it.")
             else:
-                waiting.append((entry.path, f"{prefix}{entry.name}/", [*trail, os.path.realpath(entry)]))
+                waiting.append(([*trail, entry.path], f"{prefix}{entry.name}/"))
+
+
+def _holds(folder: str, path: str) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def broken_link(path: Path) -> Path | None:
     """The link at or above a path that leads nowhere, if that is why the path is missing."""
-    return next((each for each in (path, *path.parents) if each.is_symlink() and not each.exists()), None)
+    while not os.path.lexists(path) and path != path.parent:
+        path = path.parent
+    return None if path.exists() else path
 
 
 @contextmanager

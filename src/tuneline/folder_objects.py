@@ -60,8 +60,8 @@ class FolderObjects:
 
     def make_folder(self, folder: Path) -> None:
         try:
-            if not folder.parent.is_dir() or self.root in (folder, folder.parent):
-                self._make_root_for(folder)
+            if folder.is_relative_to(self.root) and not self._holds_top_of(folder):
+                self._make_root()
             folder.mkdir(parents=True, exist_ok=True)
         except FileExistsError as error:
             self._refuse_broken_link(folder)
@@ -111,6 +111,10 @@ class FolderObjects:
             sync_path(self.root / key)
         self._sync_folders(folders | set(map(os.path.dirname, files)))
 
+    def sync_name(self, key: str) -> None:
+        self._sync_folders({os.path.dirname(key)})
+        self._named.add(os.path.join(self.root, key))
+
     def _write(self, key: str, data: bytes | IO[bytes], *, replace: bool, durable: bool) -> None:
         path = self.root / key
         if path.parent == self.root or not path.parent.is_dir():
@@ -135,9 +139,11 @@ class FolderObjects:
             sync_path(folder)
         self._named |= named
 
-    def _make_root_for(self, folder: Path) -> None:
-        if not folder.is_relative_to(self.root):
-            return
+    def _holds_top_of(self, folder: Path) -> bool:
+        top = folder.parts[len(self.root.parts) :]
+        return bool(top) and os.path.isdir(f"{self.root}/{top[0]}")
+
+    def _make_root(self) -> None:
         missing = [each for each in (self.root, *self.root.parents) if not each.exists()]
         self.root.mkdir(parents=True, exist_ok=True)
         with os.scandir(self.root) as entries:

@@ -108,6 +108,12 @@ class Store:
         with self._errors("sync", os.path.commonpath(keys or [""])):
             self._objects.sync([_inside(key) for key in keys])
 
+    def sync_name(self, prefix: str) -> None:
+        """Put only a folder's name on the disk, which leaves less for a later `sync` of what is in it."""
+        with self._errors("sync", prefix):
+            if isinstance(self._objects, FolderObjects):
+                self._objects.sync_name(prefix)
+
     def list(self, prefix: str) -> builtins.list[str]:
         """Every key below a prefix, sorted."""
         return [key for key in self._tree(prefix) if not key.endswith("/")]
@@ -210,6 +216,7 @@ class PatientStore(Store):
     put = _patiently(Store.put)
     create = _patiently(Store.create)
     sync = _patiently(Store.sync)
+    sync_name = _patiently(Store.sync_name)
     _tree = _patiently(Store._tree)
     keep_folder = _patiently(Store.keep_folder)
     delete = _patiently(Store.delete)

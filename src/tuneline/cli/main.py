@@ -1,5 +1,7 @@
 """The `tuneline` command. A command's module loads only when it is needed."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -56,6 +58,9 @@ def root() -> None:
 
 
 def main() -> NoReturn:
+    # Most commands spend their time importing, and collecting what that makes would add a fifth.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     as_json = "--json" in (arguments[: arguments.index("--")] if "--" in arguments else arguments)
     try:

@@ -11,7 +11,6 @@ from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import NotFound, TaskFailed
 from tuneline.jobs.handles import Handle, LogFeed, download_outputs, output_prefix
-from tuneline.jobs.pickling import unpickled
 from tuneline.layout import RunFolder
 from tuneline.records import RunStatus, State, TaskStatus
 
@@ -51,11 +50,17 @@ def _task(status: RunStatus) -> TaskStatus:
     return status.tasks[0] if status.tasks else TaskStatus(index=0, name="0")
 
 
+def _sent_back(folder: RunFolder, task: TaskStatus, name: str) -> Any:
+    from tuneline.jobs.pickling import unpickled  # Spares `status` all that packs a submission.
+
+    return unpickled(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/{name}"))
+
+
 def task_value(folder: RunFolder, task: TaskStatus) -> Any:
     if task.state is not State.SUCCEEDED:
         raise task_error(folder, task)
     try:
-        return unpickled(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/value.pkl"))
+        return _sent_back(folder, task, "value.pkl")
     except NotFound:
         return None
     except (EOFError, pickle.UnpicklingError):
@@ -81,9 +86,7 @@ def task_error(folder: RunFolder, task: TaskStatus) -> BaseException:
     if attempt and attempt.traceback:
         # Its class may be missing here, or may not survive pickling.
         with suppress(Exception):
-            error = unpickled(
-                folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/error.pkl")
-            )
+            error = _sent_back(folder, task, "error.pkl")
         error.add_note(f"Remote traceback, from {where}:\n{attempt.traceback.rstrip()}")
     elif task.log_tail:
         error.add_note(f"The end of its log:\n{task.log_tail}")

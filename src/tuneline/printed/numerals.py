@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_PLAIN = re.compile(r"-?[0-9]++\.[0-9]++(?:e[-+][0-9]++)?")
 _CLOSED = re.compile(r"""\.?['"]? *+[)\]]""")
 _SHARE = re.compile(r"/([1-9][0-9]*+) *+\([0-9.]++ ?%\)")
 _PERCENT = re.compile(r" ?%")
@@ -34,6 +35,8 @@ class Numeral(NamedTuple):
 
 def numeral_at(text: str, position: int = 0) -> Numeral | None:
     """The number that starts here, bare or wrapped as in `tensor([0.1])`. Several in a list are none."""
+    if _PLAIN.fullmatch(text, position):  # As in each line of `report()`, which may come by the thousand.
+        return Numeral(float(text[position:]), len(text), False, False)
     match = _NUMBER.match(text, position)
     if not match or (match["open"] and not _CLOSED.match(text, match.end())):
         return None

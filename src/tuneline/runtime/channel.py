@@ -5,14 +5,13 @@ They are named pipes, so any Python that the task starts can find them, through 
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 VARIABLE = "TUNELINE_CHANNEL"
 _REPLY_BYTES = 128  # A fixed size, so that each of several waiting processes reads exactly one.
 _READ_BYTES = 1 << 16
+_to_json = json.JSONEncoder(check_circular=False).encode
 
 
 class Report(NamedTuple):
@@ -37,10 +36,10 @@ class Sender:
 
     def __init__(self, address: str) -> None:
         self.address = address
-        self._folder, self._objective, *terms = json.loads(address)
+        self._stem, self._objective, *terms = json.loads(address)
         self._terms = Reply(*terms)
         # Without a runner to read it, opening fails at once instead of waiting for one.
-        self._reports = os.open(f"{self._folder}/reports", os.O_WRONLY | os.O_NONBLOCK)
+        self._reports = os.open(f"{self._stem}.reports", os.O_WRONLY | os.O_NONBLOCK)
         os.set_blocking(self._reports, True)
 
     @property
@@ -62,7 +61,7 @@ class Sender:
 
     def send(self, report: Report) -> None:
         """Pass a report on, and return once it has its reply, if it waits for one."""
-        data = f"{json.dumps(report)}\n".encode()
+        data = f"{_to_json(report)}\n".encode()
         while data:
             data = data[os.write(self._reports, data) :]
         if report.waits:
@@ -74,7 +73,7 @@ class Sender:
         os.close(self._reports)
 
     def _await_reply(self) -> Reply:
-        replies = os.open(f"{self._folder}/replies", os.O_RDONLY | os.O_NONBLOCK)
+        replies = os.open(f"{self._stem}.replies", os.O_RDONLY | os.O_NONBLOCK)
         try:
             os.set_blocking(replies, True)
             data = os.read(replies, _REPLY_BYTES)
@@ -87,7 +86,7 @@ class Receiver:
     """The runner's end, for one child."""
 
     def __init__(self, parent: os.PathLike[str]) -> None:
-        self._folder = tempfile.mkdtemp(dir=parent)
+        self._stem = os.path.join(parent, os.urandom(6).hex())
         self._reports, self._replies = (self._open(name) for name in ("reports", "replies"))
         self._unfinished = b""
 
@@ -95,7 +94,7 @@ class Receiver:
         return self._reports
 
     def address(self, objective: str | None, terms: Reply) -> str:
-        return json.dumps([self._folder, objective, *terms])
+        return json.dumps([self._stem, objective, *terms])
 
     def read(self) -> Iterator[Report]:
         """The reports that have come, without waiting for more."""
@@ -105,9 +104,10 @@ class Receiver:
             return
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
         for line in lines:
-            with suppress(ValueError, TypeError):  # Its process was killed half-way through the line.
-                fields: list[Any] = json.loads(line)
-                yield Report(*fields)
+            try:
+                yield Report(*json.loads(line.decode()))
+            except (ValueError, TypeError):
+                continue  # Its process was killed half-way through the line.
 
     def reply(self, reply: Reply) -> None:
         os.write(self._replies, json.dumps(reply).encode().ljust(_REPLY_BYTES))
@@ -117,6 +117,6 @@ class Receiver:
         os.close(self._replies)
 
     def _open(self, name: str) -> int:
-        path = f"{self._folder}/{name}"
+        path = f"{self._stem}.{name}"
         os.mkfifo(path, 0o600)
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)  # With both ends held, processes may come and go.

@@ -86,9 +86,7 @@ class Execution:
                 return self._explained(Outcome.of_error(error))
             finally:
                 os.close(log)
-            self._store.sync(
-                self.recorder.prefix
-            )  # Its folders now, while the runner has nothing else to do.
+            self._store.sync_name(self.recorder.prefix)  # Now, while the runner has nothing else to do.
             stack.enter_context(self.folders.mirrored())
             supervisor = Supervisor(child, output, receiver, self._recorders, self.take)
             try:
@@ -113,6 +111,7 @@ class Execution:
     def commit(self, outcome: Outcome, events: Sequence[Event] = ()) -> list[Attempt]:
         """Store the log, outputs and value, and then the record that makes them count."""
         self.recorder.warnings += self.folders.keep(outcome)
+        self._launcher.get_ready()
         details = {
             "share": 1 / len(self._tasks),
             "log_tail": self.recorder.log.tail,

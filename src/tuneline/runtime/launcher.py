@@ -47,6 +47,7 @@ class Launcher:
         self._mode: Mode = "fork" if sys.platform == "linux" and not once else "fresh"
         if run.options.reuse_workers:
             self._mode = "reuse"
+        self._ready_ahead = not once and self._mode != "reuse"  # A reused worker may still be writing.
         self._worker: Worker | None = None
         self._imports: list[str] | None = None  # What a child turned out to need; None until one succeeds.
         self._import_env: dict[str, str] = {}
@@ -90,6 +91,11 @@ class Launcher:
             self._imports, self._import_env = summary["imports"], summary["env"]
         if "files" in summary:
             self._spared = set(summary["files"])
+
+    def get_ready(self) -> None:
+        """Prepare for another task, while this one's result goes to the disk."""
+        if self._ready_ahead:
+            self.stage.restore_ahead()
 
     def close(self) -> None:
         self.stage.close()

@@ -1,5 +1,6 @@
 """`tuneline.report`: a line for people and for Katib, and in a task a record for the runner too."""
 
+import functools
 import math
 import os
 import re
@@ -19,7 +20,7 @@ ENDED_EARLY = 143  # The exit code of a trial that was paused or stopped, as if 
 before_waiting: list[Callable[[], None]] = []
 """Called before a report that may pause the trial, so that a checkpoint can be made whole."""
 
-_NAME = re.compile(r"[^\W\d][\w./|-]{0,127}")
+_is_name = functools.lru_cache(1024)(re.compile(r"[^\W\d][\w./|-]{0,127}").fullmatch)
 _collected: ContextVar[list[dict[str, Any]] | None] = ContextVar("collected", default=None)
 _lock = threading.RLock()
 _sender: Sender | None = None
@@ -105,7 +106,9 @@ def in_task() -> bool:
 
 def as_number(value: Any) -> float | None:
     """A Python, NumPy, JAX or PyTorch scalar as a float; None for anything else."""
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+    if type(value) is float:
+        return value
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
         return None
     try:
         return float(value)
@@ -114,7 +117,7 @@ def as_number(value: Any) -> float | None:
 
 
 def check_metric_name(name: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not _is_name(name):
         raise InputError(
             f"{name!r} cannot be a metric's name. Start with a letter, and use letters, digits and _ - . /"
         )
@@ -148,7 +151,7 @@ def _connect() -> Sender | None:
 def _print(values: Mapping[str, float]) -> None:
     # The prefix parts the first name from an unfinished progress bar. In a task the line must reach the
     # log even while the user's code redirects `sys.stdout`.
-    stream = sys.__stdout__ if in_task() and sys.__stdout__ else sys.stdout
+    stream = sys.stdout if sys.stdout is sys.__stdout__ or not in_task() else sys.__stdout__ or sys.stdout
     stream.write(f"[tuneline] {' '.join([f'{name}={value!r}' for name, value in values.items()])}\n")
     stream.flush()
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -21,11 +22,19 @@ class Stage:
         self._data: dict[tuple[str, str | None], StagedData] = {}
         self._in_use: dict[str, StagedData] = {}
         self._set_for: tuple[str, int] | None = None
+        self._background = ThreadPoolExecutor(1)
+        self._ahead: Future[None] | None = None
+
+    def restore_ahead(self) -> None:
+        """Start on the next task's code, once nothing of the last task runs or is wanted from it."""
+        self._ahead = self._background.submit(lambda: self._code.restore())
 
     def set_for(self, task: Task, spared: Collection[str]) -> dict[str, str]:
         """Undo what earlier attempts did, except for adding `spared`. Returns the path of each `Data`."""
         if self._set_for != (task.name, task.attempt):  # On several hosts, one attempt may start again.
-            self._code.restore(spared)
+            ahead, self._ahead = self._ahead, None
+            if ahead is None or ahead.exception():
+                self._code.restore(spared)
             self._set_data(task)
             self._set_for = task.name, task.attempt
         return {name: str(data.path) for name, data in self._in_use.items()}
@@ -41,6 +50,7 @@ class Stage:
         return explain_missing(failure, origin, self.root, self.cwd, at_home=at_home) if origin else None
 
     def close(self) -> None:
+        self._background.shutdown()
         if "_code" in vars(self):
             self._code.close()
 

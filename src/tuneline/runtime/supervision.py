@@ -15,6 +15,7 @@ from tuneline.runtime.recorder import Recorder
 from tuneline.runtime.vitals import Vitals
 
 _TICK = 0.1
+_GATHER_SECONDS = 0.001
 _READ_BYTES = 1 << 16
 _TIDYING_SECONDS = 120.0  # For a trial that `report()` has ended, to finish a save that is under way.
 
@@ -44,6 +45,7 @@ class Supervisor:
         self._child, self._output, self._channel = child, output, channel
         self._recorders, self._recorder, self._take = recorders, recorders[0], take
         self._vitals = Vitals(self._recorder.task.name)
+        self._trickles = False  # Whether it has just written a little, and goes on without a reply.
         self._waiting = 0  # How many reports wait for their reply.
         self._told_at: float | None = None  # When `report()` was told to end the trial.
 
@@ -62,6 +64,8 @@ class Supervisor:
                     kill_at = now + stop.grace
             elif now > kill_at:
                 child.signal(signal.SIGKILL)
+            if self._trickles:  # Waking this process for each line would cost the child more than the line.
+                select.select(child.waitables, [], [], _GATHER_SECONDS)
             ready = select.select(sources + child.waitables, [], [], pause)[0]
             asked, pause = self._recorder.asking, min(pause * 1.5, _TICK)
             if not self._pass_on(self._output in ready) and self._output in ready:
@@ -95,6 +99,7 @@ class Supervisor:
             self._vitals.note_life()
         if data:
             self._vitals.note_life()
+        self._trickles = 0 < len(data) < _READ_BYTES // 16 and not self._waiting
         self._take(data)
         return bool(data)
 

@@ -1,7 +1,8 @@
 """Which engine a search gets."""
 
+from typing import TYPE_CHECKING
+
 from tuneline.jobs.driver.driver_tracker import DriverTracker
-from tuneline.jobs.request import Request
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.options import EngineName
@@ -9,6 +10,9 @@ from tuneline.records import Run
 from tuneline.tuning.engines.base import Engine
 from tuneline.tuning.engines.embedded import EmbeddedEngine
 from tuneline.tuning.search_run import SearchRun
+
+if TYPE_CHECKING:
+    from tuneline.jobs.request import Request
 
 
 def engine_named(name: EngineName) -> Engine:
@@ -19,7 +23,7 @@ def engine_named(name: EngineName) -> Engine:
     return KatibEngine()
 
 
-def choose_engine(request: Request) -> Engine:
+def choose_engine(request: "Request") -> Engine:
     """Trials that span hosts get the embedded engine, unless another is named."""
     spans_hosts = request.task.hosts > 1 and not request.settings.engine
     return engine_named("embedded" if spans_hosts else request.settings.default_engine)
