@@ -20,7 +20,7 @@ def drive(folder: RunFolder) -> None:
         from tuneline.tuning.engines.search import Search
         from tuneline.tuning.search_run import SearchRun
 
-        source = Search(run := folder.run_as(SearchRun))
+        source = Search(run := folder.current(folder.run_as(SearchRun)))
     else:
         source = Listed(run, folder)
     Driver(run, folder, source, open_backend(run, folder)).drive()

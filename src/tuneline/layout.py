@@ -43,6 +43,10 @@ class RunFolder:
     def assignment_key(self, unit: str, number: int) -> str:
         return f"{self.units_prefix}/{unit}/{number:06}.json"
 
+    def reopening_key(self, number: int) -> str:
+        """The first is number 1."""
+        return f"{self.reopenings_prefix}/{number - 1:06}.json"
+
     def task_prefix(self, task: str) -> str:
         return f"{self.tasks_prefix}/{safe_name(task, 'task name')}"
 
@@ -123,9 +127,14 @@ class RunFolder:
     def reopenings(self) -> list[Reopening]:
         found = []
         for key in self.store.list(self.reopenings_prefix):
-            with self.past_damage("Call retry_failed again if a task is left failed."):
+            with self.past_damage("Remove it, and call retry_failed or resume again."):
                 found.append(Reopening.read(self.store, key))
         return list(filter(None, found))
+
+    def current(self, run: R) -> R:
+        """The run as it is now: a search that has been resumed has other limits."""
+        reopenings = self.reopenings() if run.kind == "experiment" else []
+        return run.after(reopenings[-1]) if reopenings and reopenings[-1].number > run.resumes else run
 
     def assignment(self, unit: str, number: int) -> Assignment | None:
         return Assignment.read(self.store, self.assignment_key(unit, number))

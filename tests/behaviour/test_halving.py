@@ -36,4 +36,5 @@ def test_the_best_trial_resumes_and_no_step_runs_twice(backend, gone, kind):
     assert [int(step) for step, _ in ran] == list(range(1, 9))
     assert (ran[1][1] != ran[2][1]) == (backend == "kubernetes"), "it resumes in a new pod"
     assert sorted(path.name for path in result.download().iterdir()) == [f"{n}.txt" for n in range(1, 9)]
-    assert not any(search.folder.store.list(search.folder.checkpoint_prefix(trial.name)) for trial in others)
+    kept = [bool(search.folder.store.list(search.folder.checkpoint_prefix(each.name))) for each in others]
+    assert kept == [True, True, False], "the next two in line are spared, for a resume"

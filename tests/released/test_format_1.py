@@ -160,6 +160,17 @@ def test_a_hand_written_experiment_goes_on(store):
     assert result.params == {"batch_size": 64}
 
 
+def test_a_search_is_resumed_and_a_trial_runs_again(capfd):
+    search = tuneline.attach("tpe")
+    search.cancel()
+    assert ends(search.resume(max_trials=6).wait().trials)[3] == ("SUCCEEDED", 2)
+    search.resume(max_trials=8)
+    trials = finish("tpe").trials
+    assert len({trial.params["lr"] for trial in trials}) == 8
+    search.rerun(0)
+    assert f"got {trials[0].params['lr']} " in capfd.readouterr().out
+
+
 def test_a_model_is_served_rolled_back_and_replaced():
     registry = ModelRegistry()
     assert (registry.path("history") / "score").read_text() == "0.7"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 40
 
+detach_option = click.option("--detach", is_flag=True, help="Print the id and return; the work goes on.")
 launch_options = options(
     click.option(
         "--score", type=click.Choice(["best", "last", "mean"]), help="Which of the objective's values counts."
@@ -23,7 +24,7 @@ launch_options = options(
         "--env-file", metavar="FILE", help="NAME=value lines for local tasks, which are not stored."
     ),
     timeout_option,
-    click.option("--detach", is_flag=True, help="Print the id and return; the work goes on."),
+    detach_option,
     click.option("--dry-run", is_flag=True, help="Check and show what would run, and start nothing."),
 )
 

@@ -24,6 +24,7 @@ _COMMANDS = {
     "list": "run_commands",
     "status": "run_commands",
     "wait": "run_commands",
+    "resume": "run_commands",
     "logs": "run_commands",
     "report": "report_command",
     "cancel": "run_commands",

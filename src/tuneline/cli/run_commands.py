@@ -1,4 +1,4 @@
-"""`list`, `status`, `wait`, `logs`, `cancel` and `delete`, for jobs, batches and experiments alike."""
+"""`list`, `status`, `wait`, `logs`, `cancel` and `delete`, for runs of any kind; and a search's `resume`."""
 
 import time
 from typing import Any
@@ -14,7 +14,7 @@ from tuneline.cli.common import (
     settings_options,
     timeout_option,
 )
-from tuneline.cli.following import follow, print_status
+from tuneline.cli.following import check_timeout, detach_option, follow, print_status
 
 run_options = options(click.argument("run_id", metavar="ID"), settings_options, json_option)
 
@@ -24,7 +24,7 @@ run_options = options(click.argument("run_id", metavar="ID"), settings_options, 
 @json_option
 def list_command(as_json: bool, **settings: Any) -> None:
     """List the runs in the store, newest first."""
-    from tuneline.jobs.progress import describe_counts
+    from tuneline.jobs.progress import describe_counts, describe_values
 
     runs = tuneline.list_runs(**settings)
     if as_json:
@@ -37,11 +37,12 @@ def list_command(as_json: bool, **settings: Any) -> None:
             run.kind,
             "UNKNOWN" if run.reason == "Unreadable" else run.state,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
+            describe_values({run.objective.name: run.best_value}) if run.objective and run.best_task else "-",
             describe_counts(run),
         ]
         for run in runs
     ]
-    print_table(["ID", "KIND", "STATE", "CREATED", "PROGRESS"], rows)
+    print_table(["ID", "KIND", "STATE", "CREATED", "BEST", "PROGRESS"], rows)
 
 
 @click.command("status")
@@ -59,6 +60,24 @@ def status_command(run_id: str, as_json: bool, **settings: Any) -> None:
 def wait_command(run_id: str, timeout: str | None, as_json: bool, **settings: Any) -> int:
     """Wait for a run to end, restarting its driver if that has died."""
     return follow(tuneline.attach(run_id, **settings), timeout, as_json)
+
+
+@click.command("resume")
+@run_options
+@click.option("--max-trials", type=int, metavar="N", help="The new total of trials.")
+@click.option("--max-total-steps", type=int, metavar="N", help="The new total of steps.")
+@click.option("--max-duration", metavar="T", help="The new total of time, less any that it stood still.")
+@timeout_option
+@detach_option
+def resume_command(run_id: str, timeout: str | None, detach: bool, as_json: bool, **options: Any) -> int:
+    """Go on with a search that has ended, and wait for it."""
+    check_timeout(timeout)
+    totals = {name: options.pop(name) for name in ("max_trials", "max_total_steps", "max_duration")}
+    handle = tuneline.attach(run_id, **options)
+    if not isinstance(handle, tuneline.ExperimentHandle):
+        fix = "Call its retry_failed()." if handle.run.kind == "batch" else "Submit it again."
+        raise tuneline.InputError(f"{handle.id} is a {handle.run.kind}, and only a search is resumed. {fix}")
+    return follow(handle.resume(**totals), timeout, as_json, detach)
 
 
 @click.command("logs")

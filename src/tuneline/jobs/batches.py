@@ -113,6 +113,10 @@ class BatchHandle(Handle):
             raise task_error(self.folder, canary)
         return canary
 
+    def rerun(self, task: BatchTask | TaskStatus | int | str | None = None) -> Any:
+        """See `Handle.rerun`. It also takes one of `jobs` or `failures()`."""
+        return super().rerun(task.index if isinstance(task, BatchTask) else task)
+
     def retry_failed(self) -> Self:
         """Run again, in this batch and with its stored code, every task that did not succeed."""
         status = self.status()

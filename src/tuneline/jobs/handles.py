@@ -19,7 +19,7 @@ from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.outcomes import State
 from tuneline.own_files import mark_own
-from tuneline.records import Run, RunStatus, TaskStatus
+from tuneline.records import Inputs, Run, RunStatus, Task, TaskStatus
 
 OpenTracker = Callable[[Run, RunFolder], Tracker]
 Watcher = Callable[[RunStatus], object]
@@ -74,7 +74,25 @@ class Handle:
         for status in statuses:
             yield from logs.read(status)
         if task is not None and not any(_is(task, each) for each in status.tasks):
-            raise NotFound(f"{self.id} has no task {task!r}. See its tasks with: tuneline status {self.id}")
+            raise self._no_task(task)
+
+    @type_checked
+    def rerun(self, task: TaskStatus | int | str | None = None) -> Any:
+        """Run one task or trial from its start, in this process, so that a debugger stops in it.
+
+        Give it, or its index or name. Returns the function's value, and changes nothing in the store.
+        """
+        from tuneline.jobs.rerun import rerun  # Spares `status` the runner.
+
+        if task is None and self.run.kind != "job":
+            raise InputError(f"Say which task of {self.id} to run, by its index or name, as in rerun(0).")
+        # On Katib, asking for the status would store what is new.
+        tasks = (self.folder.summary() or self.status()).tasks
+        wanted = task.name if isinstance(task, TaskStatus) else task or 0
+        found = next((each for each in tasks if _is(wanted, each)), None)
+        if found is None:
+            raise self._no_task(wanted)
+        return rerun(self.folder, self.run, self._task_of(found))
 
     def cancel(self) -> RunStatus:
         """Stop the work, keep what has finished, and return once nothing runs. A finished run stays so."""
@@ -113,6 +131,13 @@ class Handle:
             if warning not in self._warned:
                 self._warned.add(warning)
                 logging.getLogger("tuneline").warning("%s", warning)
+
+    def _no_task(self, task: int | str) -> NotFound:
+        return NotFound(f"{self.id} has no task {task!r}. See its tasks with: tuneline status {self.id}")
+
+    def _task_of(self, status: TaskStatus) -> Task:
+        inputs = Inputs.read(self.folder.store, self.folder.inputs_key) or Inputs(tasks=[])
+        return Task(index=status.index, name=status.name, input=inputs.tasks[status.index])
 
     def _cancel_if_leased(self) -> AbstractContextManager[None]:
         return self.cancel_on_interrupt() if self._lease else nullcontext()

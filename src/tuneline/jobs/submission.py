@@ -59,7 +59,7 @@ class Submission:
         if stored := self._stored():
             self._check_repeats(stored, run)
             self.open_tracker(stored, folder).check()
-            return stored, False
+            return folder.current(stored), False
 
         chosen = choices(run, self.parcel.inputs)
         run = run.model_copy(update={"fingerprint": digest_of(chosen)})

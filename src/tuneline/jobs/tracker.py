@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from typing import Any, Protocol
 
-from tuneline.records import RunStatus, TaskStatus
+from tuneline.records import Reopening, RunStatus, TaskStatus
 
 
 class Tracker(Protocol):
@@ -15,8 +15,14 @@ class Tracker(Protocol):
     def preview(self) -> list[dict[str, Any]]:
         """The objects that would be sent to the cluster, for a dry run."""
 
+    def check_resume(self, reopening: Reopening) -> Reopening | None:
+        """Complete the record of a resume, which the run has had applied. None if no trial would run."""
+
     def start(self, lease: float | None) -> None:
-        """Start the stored run, or take it up again. With a lease, it stops unless `renew` is called."""
+        """Start the stored run, or take it up again if it has lapsed or been resumed.
+
+        With a lease, it stops unless `renew` is called.
+        """
 
     def status(self) -> RunStatus:
         """The state now. A final one comes from the store alone."""

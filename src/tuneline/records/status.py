@@ -61,6 +61,7 @@ class RunStatus(Standing, Record):
     created: float
     finished: float | None = None
     total: int | None = None
+    resumes: int = 0  # How often a search has been resumed.
     objective: Objective | None = None
     other_objectives: list[Objective] = []
     constraints: list[Constraint] = []

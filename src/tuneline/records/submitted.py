@@ -35,6 +35,21 @@ class TaskOptions(Model):
     pack: int = 1
 
 
+class Reopening(Record):
+    """A run that had ended goes on: `retry_failed` or `resume` was called."""
+
+    attempts: dict[str, int] = {}  # Each of these tasks' first so many no longer count.
+    environment: dict[str, str] | None = None  # As a run's.
+
+    # Of a search. Each holds all that those before it did.
+    number: int = 0  # From 1.
+    time: float = 0.0
+    seconds: float = 0.0  # How long it had run by then.
+    limits: dict[str, int | float | None] = {}  # By their names in its spec.
+    failures: int = 0  # So many no longer count.
+    warnings: list[str] = []
+
+
 class Run(Record):
     """A job, batch or experiment as it was submitted. It never changes. `SearchRun` adds the search."""
 
@@ -63,6 +78,11 @@ class Run(Record):
     strategies: dict[str, Strategy] = {}  # Otherwise the objective's best counts, and any other's latest.
     metric_pattern: str | None = None
     warnings: list[str] = []
+    resumed: Reopening | None = Field(default=None, exclude=True)  # The last that `after` has applied.
+
+    @property
+    def resumes(self) -> int:
+        return self.resumed.number if self.resumed else 0
 
     @property
     def has_trainer(self) -> bool:
@@ -88,9 +108,11 @@ class Run(Record):
                 scores[name] = metrics[name].value_beside(objective, self.strategy(self.objective.name))
         return scores
 
-    def after(self, reopening: "Reopening") -> Self:
-        """What it is once it has been reopened."""
-        return self
+    def after(self, reopening: Reopening) -> Self:
+        """What a search is once it has been resumed."""
+        warnings = list(dict.fromkeys([*self.warnings, *reopening.warnings]))
+        count = reopening.limits["max_trials"]
+        return self.model_copy(update={"resumed": reopening, "count": count, "warnings": warnings})
 
     def first_status(self) -> RunStatus:
         """How it stands before anything has happened."""
@@ -100,6 +122,7 @@ class Run(Record):
             name=self.name,
             created=self.created,
             total=self.count,
+            resumes=self.resumes,
             objective=self.objective,
             other_objectives=self.other_objectives,
             constraints=self.constraints,
@@ -114,13 +137,3 @@ class Run(Record):
     @classmethod
     def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return fields | {"work": fields.get("work") or {"kind": "pod", "cwd": fields.get("cwd", ".")}}
-
-
-class Reopening(Record):
-    """A run that had ended goes on: `retry_failed` or `resume` was called."""
-
-    attempts: dict[str, int] = {}  # Each of these tasks' first so many no longer count.
-    limits: dict[str, int | float | None] = {}  # A search's, by their names in its spec.
-    started: float | None = None  # When a search would have started, had it never stood still.
-    warnings: list[str] = []
-    environment: dict[str, str] | None = None  # As a run's.

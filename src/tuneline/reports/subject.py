@@ -8,15 +8,15 @@ from tuneline.jobs.handles import Handle
 from tuneline.runs import attach
 from tuneline.tuning.engines.choice import open_tracker
 from tuneline.tuning.experiment_handle import ExperimentHandle
+from tuneline.tuning.lookup import run_in
 from tuneline.tuning.result import Result
-from tuneline.tuning.search_run import SearchRun
 
 Subject = Handle | Result | str  # Text is a run's id or name.
 
 
 def handle_of(subject: Subject) -> Handle:
     if isinstance(subject, Result):
-        return ExperimentHandle(subject.folder.run_as(SearchRun), subject.folder, open_tracker)
+        return ExperimentHandle(run_in(subject.folder), subject.folder, open_tracker)
     return subject if isinstance(subject, Handle) else attach(subject)
 
 

@@ -144,15 +144,7 @@ class Execution:
     def _env(self, receiver: channel.Receiver) -> dict[str, str]:
         run, task = self._run, self._tasks[0]
         address = receiver.address(run.objective.name if run.objective else None, self.recorder.reply)
-        return {
-            "TUNELINE_RUN_ID": run.id,
-            "TUNELINE_TASK_NAME": task.name,
-            "TUNELINE_TASK_INDEX": str(task.index),
-            "TUNELINE_TASK_COUNT": str(run.count or 0),
-            "TUNELINE_HOST_INDEX": "0",
-            "TUNELINE_HOST_COUNT": "1",
-            "TUNELINE_OUTPUT_DIR": str(self.folders.outputs),
-            "TUNELINE_CHECKPOINT_DIR": str(self.folders.checkpoints),
+        return task_env(run, task, self.folders.outputs, self.folders.checkpoints) | {
             # A hand-written trial is read as Katib would read it, which is by what it prints.
             channel.VARIABLE: "" if isinstance(run.work, PodTemplate) else address,
         }
@@ -203,6 +195,19 @@ class Execution:
             recorder.warnings.append(f"{cause} What it reported counts instead. {fix}")
             return None
         return Outcome(State.FAILED, Reason.NO_METRIC, f"{cause} {fix}", 0)
+
+
+def task_env(run: Run, task: Task, outputs: Path, checkpoints: Path) -> dict[str, str]:
+    return {
+        "TUNELINE_RUN_ID": run.id,
+        "TUNELINE_TASK_NAME": task.name,
+        "TUNELINE_TASK_INDEX": str(task.index),
+        "TUNELINE_TASK_COUNT": str(run.count or 0),
+        "TUNELINE_HOST_INDEX": "0",
+        "TUNELINE_HOST_COUNT": "1",
+        "TUNELINE_OUTPUT_DIR": str(outputs),
+        "TUNELINE_CHECKPOINT_DIR": str(checkpoints),
+    }
 
 
 def _holds_credentials(path: Path) -> bool:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,23 @@ def metrics_path(task: Task, scratch: Path) -> Path:
     return scratch / os.path.basename(path) if told else Path(path)
 
 
+@contextmanager
+def starting(argv: Sequence[str]) -> Iterator[None]:
+    """Explain why a command cannot be started."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(
+            f"Cannot run {error.filename or argv[0]}: {error.strerror}. "
+            "Check that it exists where the task runs, and is executable.",
+            reason="CommandNotFound",
+        ) from None
+    except ValueError as error:
+        raise SetupError(
+            f"Cannot pass {argv[0]} its arguments: {error}. Set PYTHONUTF8=1, and leave out any NUL."
+        ) from None
+
+
 class Launcher:
     """Starts the children of one unit. Code, data and the worker last from one task to the next."""
 
@@ -58,8 +76,16 @@ class Launcher:
         work, task = self._work, tasks[0]
         data = self.stage.set_for(task, self._spared if self._worker and self._worker.alive else ())
         if isinstance(work, Function):
-            return self._call(work, tasks, data, env, scratch, log)
-        cwd = str(self.stage.cwd)
+            return self._send(work, self.call(work, tasks, data, env, scratch), log)
+        argv, env, cwd = self.command(task, data, env, scratch)
+        with starting(argv):
+            return Child(argv, env, cwd, log)
+
+    def command(
+        self, task: Task, data: dict[str, str], env: dict[str, str], scratch: Path
+    ) -> tuple[list[str], dict[str, str], str]:
+        """The arguments, variables and folder of a task that is no function."""
+        work, cwd = self._work, str(self.stage.cwd)
         if isinstance(work, Command):
             env = self._with_packages(self._env | env, work.sys_path)
             values = work.params | _exact(work) | task.input.params | data
@@ -72,18 +98,7 @@ class Launcher:
                 declared = {name: value.replace(path, own) for name, value in declared.items()}
             if os.path.isdir(wanted := primary_container(task).get("workingDir", "")):
                 cwd = wanted
-        try:
-            return Child(argv, self._env | declared | env, cwd, log)
-        except OSError as error:
-            raise SetupError(
-                f"Cannot run {error.filename or argv[0]}: {error.strerror}. "
-                "Check that it exists where the task runs, and is executable.",
-                reason="CommandNotFound",
-            ) from None
-        except ValueError as error:
-            raise SetupError(
-                f"Cannot pass {argv[0]} its arguments: {error}. Set PYTHONUTF8=1, and leave out any NUL."
-            ) from None
+        return argv, self._env | declared | env, cwd
 
     def learn(self, summary: Mapping[str, Any]) -> None:
         """Note what a child imported, so that the fork server has it ready for the next."""
@@ -102,15 +117,9 @@ class Launcher:
         if self._worker:
             self._worker.close()
 
-    def _call(
-        self,
-        work: Function,
-        tasks: Sequence[Task],
-        data: dict[str, str],
-        env: dict[str, str],
-        scratch: Path,
-        log: int,
-    ) -> Child:
+    def call(
+        self, work: Function, tasks: Sequence[Task], data: dict[str, str], env: dict[str, str], scratch: Path
+    ) -> Call:
         here = f"{sys.version_info.major}.{sys.version_info.minor}"
         if work.python not in (None, here):
             raise SetupError(
@@ -122,7 +131,7 @@ class Launcher:
         if span := tasks[0].input.span:
             arguments = scratch / "arguments.pkl"
             arguments.write_bytes(self._folder.store.get(self._folder.arguments_key, span))
-        call = Call(
+        return Call(
             scratch=str(scratch),
             function=str(self._function),
             arguments=str(arguments) if arguments else None,
@@ -140,6 +149,8 @@ class Launcher:
             attempt=tasks[0].attempt,
             reused=self._mode == "reuse",
         )
+
+    def _send(self, work: Function, call: Call, log: int) -> Child:
         worker = self._live_worker()
         if self._mode == "fork":
             wanted = work.preload if self._imports is None else self._imports

@@ -23,7 +23,7 @@ _IDLE_LIMIT = 60.0  # With no driver to feed it, a pod gives its accelerator bac
 
 
 def serve(folder: RunFolder, unit: str, *, bell: bool) -> int:
-    run = folder.run()
+    run = folder.current(folder.run())
     first = folder.assignment(unit, 0)
 
     def ring() -> None:

@@ -95,7 +95,7 @@ class TrialExecutor(Executor):
 
 
 def run_trial(folder: RunFolder, name: str, assignments: Mapping[str, str]) -> int:
-    run = folder.run()
+    run = folder.current(folder.run())
     manifest = run.experiment or {}
     parameters = read_parameters(manifest)
     params = {

@@ -60,4 +60,7 @@ def run_in(folder: RunFolder) -> Run:
 
 
 def _whole(run: Run | None, store: Store) -> Run | None:
-    return RunFolder(store, run.id).run_as(SearchRun) if run and run.kind == "experiment" else run
+    if run is None or run.kind != "experiment":
+        return run
+    folder = RunFolder(store, run.id)
+    return folder.current(folder.run_as(SearchRun))

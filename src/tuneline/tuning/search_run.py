@@ -1,11 +1,13 @@
 """The record of a search as it was submitted."""
 
-from typing import Any
+import copy
+import time
+from typing import Any, Self
 
 from tuneline.options import EngineName
 from tuneline.outcomes import State
 from tuneline.params import Choice, grid_size
-from tuneline.records import Run, RunStatus, TaskStatus
+from tuneline.records import Reopening, Run, RunStatus, TaskStatus
 from tuneline.tuning.algorithms.axes import position_of
 from tuneline.tuning.experiment.importing import to_spec
 from tuneline.tuning.experiment.manifest import Experiment
@@ -18,6 +20,24 @@ class SearchRun(Run):
     spec: SearchSpec
     engine: EngineName
     adopted: bool = False  # Someone else made its Experiment, which is only read.
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.spec.max_duration is not None and self.seconds_at(time.time()) > self.spec.max_duration
+
+    def seconds_at(self, moment: float) -> float:
+        """How long it has run by then. The time between an end and a resume does not count."""
+        since, before = (self.resumed.time, self.resumed.seconds) if self.resumed else (self.created, 0)
+        return before + max(moment - since, 0)
+
+    def after(self, reopening: Reopening) -> Self:
+        spec, manifest = self.spec.model_copy(update=reopening.limits), copy.deepcopy(self.experiment)
+        if manifest:
+            counts = {"maxTrialCount": spec.max_trials, "maxFailedTrialCount": spec.max_failed_trials}
+            manifest["spec"] |= {name: count for name, count in counts.items() if count is not None}
+            if spec.goal is None:
+                manifest["spec"]["objective"].pop("goal", None)
+        return super().after(reopening).model_copy(update={"spec": spec, "experiment": manifest})
 
     def first_status(self) -> RunStatus:
         return super().first_status().model_copy(update={"trial_steps": self.spec.trial_steps})

@@ -22,6 +22,15 @@ def train(level, steps=8, saves=True, loads=True, pause=0):
         tuneline.report(step=step, loss=level + 1 / step)
 
 
+def hangs_once(level):
+    """The first trial's first attempt gets no further than step 3."""
+    if os.environ["TUNELINE_TASK_INDEX"] == "0" and not os.listdir(os.environ["TUNELINE_CHECKPOINT_DIR"]):
+        train(level, steps=3)
+        print("hangs", flush=True)
+        time.sleep(600)
+    train(level)
+
+
 def until_told(release):
     tuneline.report(step=10, loss=0.5)
     tuneline.report(step=20, loss=0.25)

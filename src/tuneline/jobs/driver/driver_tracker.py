@@ -15,7 +15,7 @@ from tuneline.jobs.driver.source import Listed, Source, planned_tasks
 from tuneline.jobs.local import environment
 from tuneline.jobs.summary import sum_up
 from tuneline.layout import RunFolder
-from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason
+from tuneline.outcomes import CANCELLED, LAPSED, PENDING, RUNNING, Outcome, Reason
 from tuneline.records import Inputs, Marker, Reopening, Run, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
 
@@ -24,7 +24,7 @@ _MAX_REVIVALS = 5  # In a row, with no progress between them.
 
 class DriverTracker:
     def __init__(self, run: Run, folder: RunFolder, open_source: Callable[[], Source] | None = None) -> None:
-        """`open_source` gives a search. A client needs one only to close a run whose driver has died."""
+        """`open_source` gives a search. A client needs one to resume it, or to close it for a dead driver."""
         self._open_source = open_source or (lambda: Listed(run, folder))
         self._run, self._folder, self._store = run, folder, folder.store
         self._logs: dict[str, LogReader] = {}
@@ -40,27 +40,37 @@ class DriverTracker:
     def preview(self) -> list[dict[str, Any]]:
         return self._backend.preview()
 
+    def check_resume(self, reopening: Reopening) -> Reopening | None:
+        from tuneline.jobs.driver.ledger import Ledger
+
+        # Only the algorithm knows whether the budget buys anything, so the search is replayed here.
+        ledger = Ledger(self._run, self._folder, self._open_source())
+        unfinished, _ = ledger.restore()
+        if not (unfinished or ledger.next_task()):
+            return None
+        self._backend.check()
+        return reopening.model_copy(update={"environment": self._submit_environment("resumed")})
+
     def start(self, lease: float | None) -> None:
         status = self._summary()
         if lease:
             self.renew(lease)
-        if status.reason == LAPSED.reason:
-            self._restart(keep_lease=bool(lease))
+        if status.state.final and status.resumes < self._run.resumes:
+            self._store.delete(self._folder.cancel_key)
+            self._restart(status, keep_lease=bool(lease))
+        elif status.reason == LAPSED.reason:
+            self._restart(status, keep_lease=bool(lease))
         elif not status.state.final:
             self._backend.start_driver()
 
     def reopen(self, final: RunStatus) -> None:
         """Give every task that did not succeed a fresh set of retries."""
         attempts = {task.name: task.attempts for task in final.tasks if task.state is not State.SUCCEEDED}
-        prefix = self._folder.reopenings_prefix
-        key = f"{prefix}/{len(self._store.list(prefix)):06}.json"
-        marks = environment.marks(self._run) if self._run.settings.backend == "local" else None
-        earlier = environment.submitted_marks(self._run, self._folder)
-        if changes := environment.differences(earlier or {}, marks or {}):
-            warn(f"{self._run.id} is retried in this process's environment: {', '.join(changes)}.")
-        Reopening(attempts=attempts, environment=marks).create(self._store, key, durable=True)
+        key = self._folder.reopening_key(len(self._store.list(self._folder.reopenings_prefix)) + 1)
+        reopening = Reopening(attempts=attempts, environment=self._submit_environment("retried"))
+        reopening.create(self._store, key, durable=True)
         self._store.delete(self._folder.cancel_key)
-        self._restart(keep_lease=False)
+        self._restart(final, keep_lease=False)
 
     def status(self) -> RunStatus:
         try:
@@ -148,7 +158,7 @@ class DriverTracker:
             if not self._summary().state.final:
                 from tuneline.jobs.driver.loop import Driver  # Spares `status` the runner.
 
-                Driver(self._run, self._folder, self._open_source(), None).drive()
+                Driver(self._folder.current(self._run), self._folder, self._open_source(), None).drive()
         elif driver is None:
             if revivals > _MAX_REVIVALS:
                 raise SetupError(
@@ -168,11 +178,24 @@ class DriverTracker:
         request = Marker(time=time.time(), reason=reason, message=message)
         request.create(self._store, self._folder.cancel_key, durable=True)
 
-    def _restart(self, *, keep_lease: bool) -> None:
+    def _submit_environment(self, verb: str) -> dict[str, str] | None:
+        marks = environment.marks(self._run) if self._run.settings.backend == "local" else None
+        earlier = environment.submitted_marks(self._run, self._folder)
+        if changes := environment.differences(earlier or {}, marks or {}):
+            warn(f"{self._run.id} is {verb} in this process's environment: {', '.join(changes)}.")
+        return marks
+
+    def _restart(self, final: RunStatus, *, keep_lease: bool) -> None:
         self._backend.clean()  # The last driver may not have left yet.
         if not keep_lease:
             self._store.delete(self._folder.lease_key)
-        self._store.delete(self._folder.summary_key)
+        if self._run.kind == "experiment":  # Its trials stay in view until the driver has replayed them.
+            trials = [trial.model_copy() for trial in final.tasks]
+            for trial in (trial for trial in trials if trial.state is State.CANCELLED):
+                trial.outcome = PENDING
+            self._folder.summary_writer().write(sum_up(self._run, trials))
+        else:
+            self._store.delete(self._folder.summary_key)
         self._backend.start_driver()
 
 

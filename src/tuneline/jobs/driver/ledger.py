@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tuneline.jobs.driver.source import Source
 from tuneline.jobs.summary import cut_short, measure, sum_up
 from tuneline.layout import RunFolder
-from tuneline.outcomes import EARLY_STOPPED, LAPSED, PENDING, Outcome, Reason, State
+from tuneline.outcomes import EARLY_STOPPED, PENDING, Outcome, Reason, State
 from tuneline.records import (
     Assignment,
     Attempt,
@@ -79,7 +79,7 @@ class Ledger:
         elif task:
             while task.name in self._taken:  # By a trial whose values are lost. Its result is not this one's.
                 task.name += "b"
-        return task
+        return task and self.source.complete(task)
 
     def begin(self, task: Task) -> None:
         known = TaskStatus(index=task.index, name=task.name, args=task.input.args, params=task.input.params)
@@ -133,8 +133,7 @@ class Ledger:
         """The final summary, once nothing runs."""
         tasks = self._in_order()
         ending = self.source.conclude(tasks, halt)
-        for index in list(self._paused) if ending != LAPSED else ():  # A lapsed run may be taken up again.
-            self._retire(index)
+        self.retire()  # The other paused trials keep their checkpoints, for a search that is resumed.
         cut_short(self._run, tasks, ending)
         return self._sum_up(tasks, ending)
 

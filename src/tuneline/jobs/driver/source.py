@@ -21,6 +21,9 @@ class Source(Protocol):
     def ask(self) -> Task | None:
         """A new or a paused task; None if there is none for now. With nothing running, that is the end."""
 
+    def complete(self, task: Task) -> Task:
+        """Add what depends on the task's name, now that this is settled."""
+
     def adopt(self, task: Task) -> None:
         """Count a task as running up to its gate, though `ask` or `answer` did not just say so."""
 
@@ -70,6 +73,9 @@ class Listed:
             return None
         index = self._waiting.popleft()
         return Task(index=index, name=str(index), input=self._inputs.tasks[index], collector=self._collector)
+
+    def complete(self, task: Task) -> Task:
+        return task
 
     def adopt(self, task: Task) -> None:
         self._started.add(task.index)

@@ -22,7 +22,7 @@ from typing import Any
 from tuneline.errors import InputError, TunelineError
 from tuneline.runtime.child.draws import state_of
 from tuneline.runtime.child.library_settings import Baseline
-from tuneline.runtime.child.script import Scene, Script
+from tuneline.runtime.child.script import Scene, Script, follow_edits, forget_scene
 from tuneline.runtime.reporting import as_number, ended_early
 
 # The variables that decide how JAX and Keras start. They travel with a task.
@@ -115,9 +115,7 @@ def load_helpers() -> dict[str, Any]:
 
 def perform(call: Call) -> int:
     """Run a call and write down how it went. Returns an exit code."""
-    os.environ.update(call.env | {_CALL_VARIABLE: f"{call.function}.call"})
-    os.chdir(call.cwd)
-    sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
+    _enter(call)
     summary: dict[str, Any] = {}
     code = 0
     try:
@@ -127,6 +125,28 @@ def perform(call: Call) -> int:
         code = 0 if ended_early() and isinstance(error, SystemExit) else _record_error(error, call, summary)
     Path(call.scratch, SUMMARY_FILE).write_text(json.dumps(summary))
     return code
+
+
+def call_here(call: Call, edited: list[str]) -> Any:
+    """Run a call in a process that is no child, and goes on afterwards. Its exception is raised."""
+    from tuneline.runtime.child.log_setup import set_logging
+
+    _enter(call)
+    switches = Baseline()
+    try:
+        follow_edits(edited)
+        _, function, fixed, arguments = _load(call)
+        return _values(call, function, fixed, arguments)[0]
+    except SystemExit as end:
+        if end.code:
+            raise
+        return None
+    finally:
+        gc.unfreeze()
+        switches.restore()
+        set_logging({})
+        forget_scene()
+        _own_modules.clear()
 
 
 def rehearse() -> None:
@@ -143,6 +163,12 @@ def rehearse() -> None:
     cloudpickle.dumps(Path(call.scratch, SUMMARY_FILE))
     state_of(random.Random(repr(pickle.loads(pickle.dumps(Script())))))
     Baseline()
+
+
+def _enter(call: Call) -> None:
+    os.environ.update(call.env | {_CALL_VARIABLE: f"{call.function}.call"})
+    os.chdir(call.cwd)
+    sys.path[:] = dict.fromkeys([*call.sys_path, *sys.path])
 
 
 def _call(call: Call, summary: dict[str, Any]) -> None:

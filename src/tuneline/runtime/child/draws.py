@@ -67,6 +67,10 @@ class Draws:
                     _seed(value, number(name, _first_seen.setdefault(name, state_of(value))))
 
 
+def forget_states() -> None:
+    _first_seen.clear()
+
+
 def generator_kinds() -> set[type]:
     return {
         getattr(sys.modules[name], kind) for name in _KINDS if name in sys.modules for kind in _KINDS[name]

@@ -9,14 +9,14 @@ import linecache
 import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType
 from typing import IO, Any
 
 from tuneline.runtime.child import carried
-from tuneline.runtime.child.draws import Draws
+from tuneline.runtime.child.draws import Draws, forget_states
 from tuneline.runtime.child.import_hooks import after_import, forget_waiting
 from tuneline.runtime.child.library_settings import set_switches
 
@@ -27,6 +27,7 @@ _MOVED = {
     "tuneline.tuning.experiment": "tuneline",
 }
 _files: dict[str, str] = {}  # Where the source of pickled code is here.
+_edited: set[str] = set()  # Files whose functions are taken as they are now, and not as they were pickled.
 _restored: set[str] = set()  # A reused worker keeps its modules.
 
 
@@ -123,6 +124,19 @@ class Scene:
         return None
 
 
+def follow_edits(paths: list[str]) -> None:
+    _edited.update(paths)
+
+
+def forget_scene() -> None:
+    """Let the next one be of another run, with its modules imported afresh."""
+    _files.clear()
+    _edited.clear()
+    _restored.clear()
+    forget_waiting()
+    forget_states()
+
+
 def main_namespace() -> dict[str, Any]:
     """The globals of the script's functions."""
     return vars(sys.modules["__main__"])
@@ -136,7 +150,21 @@ def define(value: Any, parts: tuple[str, Callable[[Any, Any], object], Any]) -> 
 
 
 def code_in_file(name: str, make: Callable[..., CodeType], args: tuple[Any, ...]) -> CodeType:
-    return make(*args).replace(co_filename=_files.get(name, name))
+    code = make(*args).replace(co_filename=(path := _files.get(name, name)))
+    if path not in _edited:
+        return code
+    with open(path, "rb") as file:
+        whole = compile(file.read(), path, "exec", dont_inherit=True)
+    identity = code.co_qualname, code.co_freevars
+    same = [each for each in _nested(whole) if (each.co_qualname, each.co_freevars) == identity]
+    return same[0] if len(same) == 1 else code
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield each
+            yield from _nested(each)
 
 
 class _Main(ModuleType):

@@ -35,22 +35,20 @@ class Hyperband:
             for index, rung in enumerate(rungs):
                 here = members[bracket, index]
                 if len(here) < rung.trials and (
-                    point := self._next(history, rung, members[bracket, index - 1] if index else None, here)
+                    point := self._next(history, rung, members[bracket, index - 1] if index else None)
                 ):
                     return Suggestion(point, {"bracket": bracket, "rung": index})
                 if any(trial.running for trial in here):
                     break
         return Suggestion(None)
 
-    def _next(
-        self, history: History, rung: Rung, below: list[Trial] | None, here: list[Trial]
-    ) -> Point | None:
+    def _next(self, history: History, rung: Rung, below: list[Trial] | None) -> Point | None:
         resource = {self._resource: self._kind(rung.budget)}
         if below is None:
             points = list(islice(history.random_points(), _REDRAWS))
         else:
             ranked = sorted((trial for trial in below if math.isfinite(trial.loss)), key=lambda t: t.loss)
-            points = [trial.point for trial in ranked[len(here) :]]
+            points = [trial.point for trial in ranked]
         return next(filter(history.is_new, (point | resource for point in points)), None)
 
 

@@ -41,7 +41,7 @@ class EmbeddedEngine:
         def open_source() -> Source:
             from tuneline.tuning.engines.search import Search  # Spares `status` the runner.
 
-            return Search(run)
+            return Search(folder.current(run))
 
         return DriverTracker(run, folder, open_source)
 

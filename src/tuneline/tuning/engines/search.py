@@ -1,6 +1,5 @@
 """A search as the driver's source of tasks: it stands between stored records and a pure algorithm."""
 
-import time
 import zlib
 from dataclasses import replace
 
@@ -45,15 +44,15 @@ class Search:
         self._only_prints = self._own_trials is not None
         self._distance = 0  # That of the lines which gave finished trials their objective.
         self._ignores_checkpoints = False
-        self._count = self._failures = self._usable = 0
+        self._count = self._usable = 0
+        self._failures = -run.resumed.failures if run.resumed else 0
         self._ending: Outcome | None = None
 
     @property
     def halt(self) -> Outcome | None:
         if self._ending and not self._spec.finish_running:
             return self._ending
-        late = self._spec.max_duration and time.time() > self._run.created + self._spec.max_duration
-        return OUT_OF_TIME if late else None
+        return OUT_OF_TIME if self._run.out_of_time else None
 
     def planned(self) -> list[TaskStatus]:
         return []
@@ -62,7 +61,7 @@ class Search:
         if self._ending or (proposal := self._algorithm.ask()) is None:
             return None
         self._count = max(self._count, proposal.trial + 1)
-        task = Task(
+        return Task(
             index=proposal.trial,
             name=f"{self._run.id}-{proposal.trial}",
             input=TaskInput(params=proposal.point),
@@ -70,6 +69,8 @@ class Search:
             collector=Collector(pattern=self._run.metric_pattern),
             notes=dict(proposal.notes),
         )
+
+    def complete(self, task: Task) -> Task:
         return self._own_trials.fill(task) if self._own_trials else task
 
     def adopt(self, task: Task) -> None:

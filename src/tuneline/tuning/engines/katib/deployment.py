@@ -20,6 +20,7 @@ from tuneline.tuning.engines.katib.objects import (
     experiment_end,
     is_leaving,
     is_ours,
+    is_restartable,
     label,
     side_names,
     trial_end,
@@ -30,6 +31,7 @@ from tuneline.tuning.engines.katib.view import View, if_allowed
 from tuneline.tuning.search_run import SearchRun
 
 _GONE_SECONDS = GRACE_SECONDS + 30
+_COUNTS = ("maxTrialCount", "maxFailedTrialCount", "parallelTrialCount")  # All that Katib lets change.
 
 
 class Deployment:
@@ -84,6 +86,31 @@ class Deployment:
                 send(cluster, run, side)
         return True
 
+    def restart(self, view: View, journal: Journal) -> Object | None:
+        """The counts with which Katib itself takes up the finished Experiment, if it can."""
+        search = view.search
+        if not (search and is_restartable(search) and self._cluster.can("patch", EXPERIMENTS)):
+            return None
+        manifest = search_manifest(self._run, journal.tried(self._run.id, [*map(name_of, view.trials)]))
+        if manifest is None or manifest["spec"]["maxTrialCount"] <= search["status"]["trials"]:
+            return None
+        return {name: manifest["spec"][name] for name in _COUNTS}
+
+    def reopen(self, view: View, journal: Journal) -> None:
+        """Have Katib go on with a finished Experiment, or else make way for a new one."""
+        cluster, name = self._cluster, self._run.id
+        if not (counts := self.restart(view, journal)):
+            cluster.delete(EXPERIMENTS, name)
+            return
+
+        def still_ended() -> list[Object]:
+            search = cluster.get(EXPERIMENTS, name)
+            ended = search and experiment_end(search) and search["status"]["trials"] < counts["maxTrialCount"]
+            return [search] if search and ended else []
+
+        cluster.patch(EXPERIMENTS, name, {"spec": counts})
+        self._await(still_ended, "restart")
+
     def stop(self, view: View) -> None:
         """Leave nothing running. A finished Experiment stays, for the UI; Katib cannot pause any other."""
         for experiment in view.experiments:
@@ -136,13 +163,13 @@ class Deployment:
         left = [*experiments, *cluster.list(TRIALS, trial_selector(self._run)), *filter(None, [suggestion])]
         return left + (self._live_pods() if pods else [])
 
-    def _await(self, left: Callable[[], list[Object]]) -> None:
+    def _await(self, left: Callable[[], list[Object]], verb: str = "go away") -> None:
         deadline = time.monotonic() + _GONE_SECONDS
         while things := left():
             if time.monotonic() > deadline:
                 kind, name = things[0]["kind"], name_of(things[0])
                 raise SetupError(
-                    f"The {kind} {name} does not go away. See what holds it with: "
+                    f"The {kind} {name} does not {verb}. See what holds it with: "
                     f"kubectl -n {self._cluster.namespace} describe {kind.lower()} {name}",
                     reason="StillThere",
                 )

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -64,12 +64,14 @@ class Journal:
         entries = sorted((self.unfinished | self.finished).values(), key=lambda e: (e.created, e.status.name))
         return [entry.status.model_copy(update={"index": index}) for index, entry in enumerate(entries)]
 
-    def tried(self, experiment: str) -> list[dict[str, Any]]:
+    def tried(self, experiment: str, besides: Collection[str] = ()) -> list[dict[str, Any]]:
         """The parameters of an Experiment's trials that ran to their end, and so need not run again."""
         return [
             entry.status.params
-            for entry in self.finished.values()
-            if entry.experiment == experiment and entry.status.state is not State.CANCELLED
+            for name, entry in self.finished.items()
+            if entry.experiment == experiment
+            and entry.status.state is not State.CANCELLED
+            and name not in besides
         ]
 
     def load(self) -> None:

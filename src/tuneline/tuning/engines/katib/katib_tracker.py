@@ -9,12 +9,12 @@ from typing import Any
 
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.stalls import Stall
-from tuneline.errors import NotFound, SetupError, StoreError
+from tuneline.errors import InputError, NotFound, SetupError, StoreError
 from tuneline.jobs.kubernetes.access import share_folder
 from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
 from tuneline.outcomes import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Outcome, Reason
-from tuneline.records import Marker, Record, RunStatus, State, TaskStatus
+from tuneline.records import Marker, Record, Reopening, RunStatus, State, TaskStatus
 from tuneline.runtime.logs import LogReader
 from tuneline.tuning.engines.katib import preflight, search_outcomes
 from tuneline.tuning.engines.katib.deployment import Deployment
@@ -34,6 +34,7 @@ class Sent(Record):
 
     context: str | None
     namespace: str
+    resumes: int = 0  # Until this is the run's number, the Experiment is still that of an earlier end.
 
 
 class Ending(Record):
@@ -49,12 +50,14 @@ class KatibTracker:
     def __init__(self, run: SearchRun, folder: RunFolder) -> None:
         self._run, self._folder, self._store = run, folder, folder.store
         self._adopted = run.adopted
-        self._sent_key, self._ending_key = (
-            f"{folder.prefix}/katib/{name}.json" for name in ("sent", "ending")
-        )
+        self._sent_key = f"{folder.prefix}/katib/sent.json"
         self._published: RunStatus | None = None
         self._readers: dict[str, LogReader] = {}
         self._shown: dict[str, str] = {}
+
+    @property
+    def _ending_key(self) -> str:
+        return f"{self._folder.prefix}/katib/ending{self._run.resumes or ''}.json"
 
     @cached_property
     def _cluster(self) -> Cluster:
@@ -86,6 +89,30 @@ class KatibTracker:
     def preview(self) -> list[dict[str, Any]]:
         return [*filter(None, [search_manifest(self._run)]), *side_manifests(self._run)]
 
+    def check_resume(self, reopening: Reopening) -> Reopening | None:
+        run, journal = self._run, self._journal
+        tried = journal.tried(run.id)
+        if search_manifest(run, tried) is None:
+            return None
+        if run.spec.algorithm == "hyperband":
+            raise InputError(
+                'Katib\'s hyperband cannot go on. Start another search, with engine="embedded".',
+                reason="Unsupported",
+            )
+        preflight.check_cluster(self._cluster)
+        preflight.send(self._cluster, run, self.preview()[0], dry_run=True)
+        if not tried or self._deployment.restart(look(self._cluster, run), journal):
+            return reopening
+        lost = (
+            "the grid may repeat some of" if run.spec.algorithm == "grid" else "its algorithm does not know"
+        )
+        warning = (
+            f"The search was resumed in a new Experiment, so {lost} the {len(tried)} earlier trials. "
+            "They can still win. Katib remembers only an Experiment with resumePolicy: LongRunning that "
+            "has spent its maxTrialCount; the embedded engine always does."
+        )
+        return reopening.model_copy(update={"warnings": [*reopening.warnings, warning]})
+
     def start(self, lease: float | None) -> None:
         run, store, folder = self._run, self._store, self._folder
         if (ending := Ending.read(store, self._ending_key)) and not ending.resumable:
@@ -99,7 +126,11 @@ class KatibTracker:
             self._deployment.stop(view)
         else:
             self._journal.update(view, lambda *_: None)  # Trials may be all that is left of a lapsed search.
-        if ending or view.search is None:
+        if self._awaits_resume() and not ending:
+            store.delete(folder.cancel_key)
+            if view.search and experiment_end(view.search):
+                self._deployment.reopen(view, self._journal)
+        elif ending or view.search is None:
             for key in (self._sent_key, folder.summary_key, folder.cancel_key, self._ending_key):
                 store.delete(key)
         if run.has_trainer:
@@ -110,9 +141,8 @@ class KatibTracker:
             store.delete(folder.lease_key)
         if not self._deployment.start(self._journal, lease):
             Ending(verdict=BUDGET_SPENT, resumable=False).create(store, self._ending_key)
-        Sent(context=self._cluster.connection.context, namespace=self._cluster.namespace).write(
-            store, self._sent_key
-        )
+        context, namespace = self._cluster.connection.context, self._cluster.namespace
+        Sent(context=context, namespace=namespace, resumes=run.resumes).write(store, self._sent_key)
         self._step(look(self._cluster, run))
 
     def status(self) -> RunStatus:
@@ -183,11 +213,23 @@ class KatibTracker:
         """Someone else's Experiment can be mended or restarted, so its end holds only once it is gone."""
         with self._folder.past_damage("It is made again from the trials' records."):
             summary = self._folder.summary()
-            return summary if summary and summary.state.final and not self._adopted else None
+            if summary and summary.state.final and not self._adopted:
+                sent = Sent.read(self._store, self._sent_key)
+                return None if sent and sent.resumes > summary.resumes else summary
         return None
+
+    def _awaits_resume(self) -> bool:
+        """Take in any client's resume. True until that client has told Katib."""
+        if self._store.exists(self._folder.reopening_key(self._run.resumes + 1)):
+            self._run = self._folder.current(self._run)
+            vars(self).pop("_deployment", None)
+        sent = Sent.read(self._store, self._sent_key) if self._run.resumes else None
+        return sent is not None and sent.resumes < self._run.resumes
 
     def _step(self, view: View) -> RunStatus:
         """Store what is new, and end the run if it is over."""
+        if self._awaits_resume() and (final := self._stored_final()):
+            return final
         self._journal.update(view, self._diagnosis.of_trial)
         ending = Ending.read(self._store, self._ending_key)
         if ending is None and (view.search is None or experiment_end(view.search)):
@@ -215,8 +257,7 @@ class KatibTracker:
         return status
 
     def _decide(self, view: View, fault: Stall | None) -> Ending | None:
-        run = self._run
-        late = run.spec.max_duration is not None and time.time() > run.created + run.spec.max_duration
+        run, late = self._run, self._run.out_of_time
         if view.search and (end := experiment_end(view.search)):
             suggestion = self._diagnosis.suggestion(view.search) if end["type"] == "Failed" else None
             verdict = search_outcomes.katibs_verdict(end, suggestion, self._journal.trials, run)
@@ -252,7 +293,7 @@ class KatibTracker:
         last = None
         with self._folder.past_damage("It is made again from the trials' records."):
             last = self._folder.summary()
-        if last and last.state.final:
+        if last and last.state.final and last.resumes == self._run.resumes:
             return last
         if not sent:
             message = (

@@ -58,6 +58,12 @@ def experiment_end(experiment: Object) -> Object | None:
     return condition(experiment, "Succeeded") or condition(experiment, "Failed")
 
 
+def is_restartable(experiment: Object) -> bool:
+    """Whether Katib goes on with it if its `maxTrialCount` is raised."""
+    end, policy = experiment_end(experiment) or {}, experiment["spec"].get("resumePolicy")
+    return end.get("reason") == "ExperimentMaxTrialsReached" and policy in ("LongRunning", "FromVolume")
+
+
 def trial_end(trial: Object) -> Object | None:
     """The condition that ended a Trial. One that was stopped early stays `Running` too."""
     kinds = ("EarlyStopped", "Succeeded", "Failed", "MetricsUnavailable", "Killed")

@@ -26,7 +26,7 @@ def katibs_verdict(
     if end["message"] == "Suggestion has failed":
         fallback = "The algorithm refuses its settings. tuneline lint checks them offline."
         return Outcome(State.FAILED, Reason.SUGGESTION_FAILED, suggestion_failure(suggestion) or fallback)
-    ended = sum(trial.state.final for trial in trials)
+    ended = sum(trial.state.final and trial.state is not State.CANCELLED for trial in trials)
     if run.spec.max_failed_trials is None and ended == run.spec.max_trials:
         return BUDGET_SPENT  # The budget of failures was tuneline's, and it cut nothing short.
     return too_many_failures(sum(trial.state is State.FAILED for trial in trials), run)
