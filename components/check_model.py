@@ -31,6 +31,12 @@ def check_model(
     min_trial_steps: int = 0,
     max_total_steps: int = 0,
     score: str = "",
+    when: str = "",
+    objectives: str = "",
+    constraints: str = "",
+    warm_start: str = "",
+    warm_versions: int = 3,
+    warm_budget: float = 0.33,
 ) -> NamedTuple("Outputs", [("changed", bool), ("params", str), ("recipe", str)]):  # type: ignore[valid-type]
     """Tell whether a model's data, code or settings differ from those of the version that was judged last.
 

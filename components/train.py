@@ -23,6 +23,7 @@ def train(
     code: str = "",
     run_id: str = "",
     step_name: str = "",
+    experiment_id: str = "",
 ) -> NamedTuple("Outputs", [("job_id", str)]):  # type: ignore[valid-type]
     """Train in a job of its own, following its log.
 
@@ -41,6 +42,8 @@ def train(
         code: The hash of a code snapshot. Empty: the code is importable where it runs.
         run_id: Filled in by tuneline.
         step_name: Filled in by tuneline.
+        experiment_id: The search that gave `params`. A command loses the arguments of its inactive
+            parameters, and a promoted model records it, so that later searches learn from it.
 
     Returns:
         job_id: The id for `tuneline status`.

@@ -30,6 +30,13 @@ def tune(
     max_total_steps: int = 0,
     score: str = "",
     engine: str = "",
+    when: str = "",
+    objectives: str = "",
+    constraints: str = "",
+    warm_start: str = "",
+    model_name: str = "",
+    warm_versions: int = 3,
+    warm_budget: float = 0.33,
 ) -> NamedTuple("Outputs", [("params", str), ("objective", float), ("experiment_id", str)]):  # type: ignore[valid-type]
     """Run a Katib Experiment, on Katib or the embedded engine, and give its best parameters.
 
@@ -55,9 +62,17 @@ def tune(
         max_total_steps: The steps that all trials together may run. It needs the embedded engine.
         score: Which of the objective's values counts: best, last or mean. Empty: the Experiment's choice.
         engine: embedded or katib. Empty: the profile's, which on a cluster is Katib.
+        when: A JSON object of conditions, such as {"momentum": {"optimizer": "sgd"}}. Like the next three,
+            it needs the embedded engine.
+        objectives: A JSON object of metrics and their directions, with the Experiment's objective first.
+        constraints: A bound such as megabytes <= 50, or a JSON list of them.
+        warm_start: The id of an earlier search to learn from, or a JSON list of them.
+        model_name: Learn from the searches behind this model's latest versions too, where that can be done.
+        warm_versions: From how many of them. 0: from none.
+        warm_budget: The share of its trials and steps that `auto` spends once it has learnt from them.
 
     Returns:
-        params: The best and the fixed parameters, typed, as JSON text.
+        params: The best and the fixed parameters, typed, as JSON text. An inactive one is absent.
         objective: The best trial's objective.
         experiment_id: The id for `tuneline status`.
     """

@@ -33,6 +33,12 @@ def retrain(
     max_total_steps: int = 0,
     score: str = "",
     engine: str = "",
+    when: str = "",
+    objectives: str = "",
+    constraints: str = "",
+    warm_start: str = "",
+    warm_versions: int = 3,
+    warm_budget: float = 0.33,
 ) -> None:
     """If the data, code or settings have changed: tune, train, and promote the model if it is better."""
     loaded = load_dataset(source=data, code=code)
@@ -47,6 +53,12 @@ def retrain(
         "min_trial_steps": min_trial_steps,
         "max_total_steps": max_total_steps,
         "score": score,
+        "when": when,
+        "objectives": objectives,
+        "constraints": constraints,
+        "warm_start": warm_start,
+        "warm_versions": warm_versions,
+        "warm_budget": warm_budget,
     }
     training = {"trainer": trainer, "overrides": overrides, "hosts": hosts}
     rule = {"name": name, "evaluator": evaluator, "metric": metric, "direction": direction, "margin": margin}
@@ -56,7 +68,9 @@ def retrain(
 
     job |= {"dataset": loaded.outputs["dataset"], "spot": spot}
     with dsl.If(checked.outputs["changed"] == True, name="changed"):  # noqa: E712
-        tuned = tune(trainer=trainer, initial=checked.outputs["params"], engine=engine, **search, **job)
-        model = train(params=tuned.outputs["params"], min_hosts=min_hosts, **training, **job).outputs["model"]
+        initial = checked.outputs["params"]
+        tuned = tune(trainer=trainer, initial=initial, model_name=name, engine=engine, **search, **job)
+        found = {key: tuned.outputs[key] for key in ("params", "experiment_id")}
+        model = train(min_hosts=min_hosts, **found, **training, **job).outputs["model"]
         scores = evaluate(evaluator=evaluator, model=model, **job).outputs["scores"]
         promote(model=model, scores=scores, recipe=checked.outputs["recipe"], **rule, **job)

@@ -33,6 +33,10 @@ def tune_and_train(
     max_total_steps: int = 0,
     score: str = "",
     engine: str = "",
+    when: str = "",
+    objectives: str = "",
+    constraints: str = "",
+    warm_start: str = "",
 ) -> Outputs:
     """Load data, tune, train with the best hyperparameters, and evaluate the model."""
     dataset = load_dataset(source=data, code=code).outputs["dataset"]
@@ -49,11 +53,15 @@ def tune_and_train(
         max_total_steps=max_total_steps,
         score=score,
         engine=engine,
+        when=when,
+        objectives=objectives,
+        constraints=constraints,
+        warm_start=warm_start,
         **job,
     )
-    params = tuned.outputs["params"]
-    trained = train(
-        trainer=trainer, params=params, overrides=overrides, hosts=hosts, min_hosts=min_hosts, **job
-    )
+    found = {key: tuned.outputs[key] for key in ("params", "experiment_id")}
+    trained = train(trainer=trainer, overrides=overrides, hosts=hosts, min_hosts=min_hosts, **found, **job)
     scored = evaluate(evaluator=evaluator, model=trained.outputs["model"], **job)
-    return Outputs(params, scored.outputs["scores"], trained.outputs["model"], tuned.outputs["report"])
+    return Outputs(
+        found["params"], scored.outputs["scores"], trained.outputs["model"], tuned.outputs["report"]
+    )

@@ -10,20 +10,13 @@ import pytest
 import tasks
 import trainers
 from helpers import REPO
-from katib_bench import LIMIT, container_of, experiment, states
+from katib_bench import LIMIT, UNPRIVILEGED, container_of, experiment, states
 from katib_fixtures import KATIBS
 
 import tuneline
 from tuneline import Choice, State
 
 PROJECT = REPO / "tests" / "support" / "project"
-UNPRIVILEGED = {
-    "runAsNonRoot": True,
-    "runAsUser": 1000,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
 EMBEDDED = ["embedded_local", pytest.param("embedded_kubernetes", marks=pytest.mark.cluster)]
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from helpers import REPO, cli, cli_json
-from line_model import AWKWARD, SEARCH, write_data
+from line_model import AWKWARD, SEARCH, WIDE, write_data
 
 from tuneline.models import ModelRegistry, current_path
-from tuneline.runs import list_runs
+from tuneline.runs import attach, list_runs
 
 pytestmark = pytest.mark.slow
 OWN = {"trainer": "line_model:train", "evaluator": "line_model:evaluate", "experiment": "search.yaml"}
@@ -100,6 +100,53 @@ def test_retrain_halves_its_search_and_counts_that_as_a_setting():
     ]
     assert [version.params for version in ModelRegistry().versions("line")] == [search.best_task.params]
     assert "have changed" in retrain(algorithm="auto", score="last", min_trial_steps=2, max_total_steps=9)
+
+
+def test_retrain_learns_from_earlier_versions_for_a_third_of_the_budget():
+    def retrain(slope, **more):
+        for split in ("train", "test"):
+            Path(f"données/{split}.json").write_text(f"[[1, {slope}]]")
+        log = run(
+            "retrain", name="line", metric="error", direction="minimize", experiment=WIDE, **more
+        ).stderr
+        search = attach(ModelRegistry().versions("line")[-1].experiment_id)
+        return log, search, len(search.status().tasks), [each.id for each in search.run.spec.warm_start]
+
+    registry = ModelRegistry()
+    Path("model.json").write_text('{"slope": 9}')
+    registry.promote("line", registry.add("line", "model.json").number)
+    log, first, trials, learnt = retrain(2)
+    assert (trials, learnt) == (18, []) and "Version 1 is passed over. It records no search." in log
+
+    log, second, trials, learnt = retrain(2.1)
+    assert (trials, learnt) == (6, [first.id]) and "gets 6 of its 18 trials" in log
+    for trial in second.status().tasks:  # Measured on this week's data.
+        assert trial.metrics["error"] == pytest.approx(abs(trial.params["slope"] - 2.1))
+
+    first.delete()
+    log, _, trials, learnt = retrain(2.1, warm_budget=0.4)  # A setting, so it counts as a change.
+    assert (trials, learnt) == (8, [second.id]) and f"Version 2 is passed over. No run '{first.id}'" in log
+
+
+def test_an_inactive_parameter_reaches_neither_params_nor_the_final_training():
+    Path("search.yaml").write_text(
+        SEARCH.replace("maxTrialCount: 2", "maxTrialCount: 4")
+        + "    - {name: bias, parameterType: int, feasibleSpace: {min: 1, max: 2}}\n"
+    )
+    Path("fit.sh").write_text(
+        'shift; echo "$*" >"$TUNELINE_OUTPUT_DIR/args"; echo "error=$((9 - $#))"; echo "size=$#"'
+    )
+    done = run(
+        "tune_and_train",
+        trainer="sh fit.sh {data} --slope={slope} --bias {bias}",
+        evaluator="echo ok=1 {model} {data}",
+        when='{"bias": {"slope": 3.5}}',
+        objectives='{"error": "minimize", "size": "minimize"}',
+        constraints="size < 2",
+    )
+    outputs = json.loads(done.stdout)["outputs"]
+    assert outputs["params"] == {"slope": 2.0} and "size < 2 (broken by 2)" in done.stderr
+    assert Path(outputs["model"], "args").read_text() == "--slope=2.0\n"
 
 
 def test_the_example_of_a_users_own_pipeline():

@@ -22,6 +22,13 @@ INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
 SHELL_IMAGE = os.environ.get("TUNELINE_TEST_BARE_IMAGE", "busybox:1.37")
 DASHBOARD = "https://kubeflow.example.com/"
 LIMIT = 420  # Only turns a hang into a failure.
+UNPRIVILEGED = {
+    "runAsNonRoot": True,
+    "runAsUser": 1000,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def experiment(name, script, values=("1", "2"), *, pod=None, **spec):

@@ -34,6 +34,8 @@ def render_command(source: str, assignments: Sequence[str], values_file: str | N
     experiments = render_all(source, template_values(assignments, values_file))
     for warning in origin.warnings if (origin := experiments[0].origin) else ():
         click.echo(f"warning: {warning}", err=True)
+    for name in (each.name for each in experiments if each.extras):
+        click.echo(f"warning: Katib would pass over {name}'s annotation. Run it with tuneline.", err=True)
     if not as_json:
         click.echo("---\n".join(each.to_yaml() for each in experiments).encode(), nl=False)
     elif len(experiments) == 1:
@@ -45,15 +47,22 @@ def render_command(source: str, assignments: Sequence[str], values_file: str | N
 @click.command("lint")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @template_options
+@click.option(
+    "--engine", type=click.Choice(["embedded", "katib"]), help="What will run them.  [default: katib]"
+)
 @json_option
 def lint_command(
-    sources: Sequence[str], assignments: Sequence[str], values_file: str | None, as_json: bool
+    sources: Sequence[str],
+    assignments: Sequence[str],
+    values_file: str | None,
+    engine: str | None,
+    as_json: bool,
 ) -> int:
     """Check Experiments without a cluster. Errors exit 2; warnings alone exit 0."""
     from tuneline.tuning.experiment.load import lint_source
 
     values = template_values(assignments, values_file)
-    findings = [finding for source in sources for finding in lint_source(source, values)]
+    findings = [finding for source in sources for finding in lint_source(source, values, engine)]
     errors = [str(finding) for finding in findings if finding.severity == "error"]
     counts = {"errors": len(errors), "warnings": len(findings) - len(errors)}
     if as_json:

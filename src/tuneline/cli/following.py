@@ -63,6 +63,7 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         describe_best,
         describe_counts,
         describe_failures,
+        describe_front,
         describe_values,
         task_values,
     )
@@ -99,7 +100,7 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
     if status.accelerator_hours or status.cost:
         cost = "" if status.cost is None else f", cost {status.cost:.2f}"
         lines.append(f"{status.accelerator_hours:.3g} accelerator-hours on {status.accelerator}{cost}")
-    lines += [status.url or "", describe_best(status)]
+    lines += [status.url or "", describe_front(status), describe_best(status)]
     if experiment and status.best_task:
         lines.append(f"params {json.dumps(status.best_task.params, ensure_ascii=False)}")
     click.echo("\n".join(filter(None, lines)))

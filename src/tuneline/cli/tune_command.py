@@ -9,6 +9,16 @@ from tuneline.cli.experiment_commands import template_options, template_values
 from tuneline.cli.following import check_timeout, follow, launch_options
 
 
+def _objectives(_context: object, _option: object, given: tuple[str, ...]) -> dict[str, str] | None:
+    pairs = [text.rpartition("=")[::2] for text in given]
+    for text, (name, direction) in zip(given, pairs, strict=True):
+        if not name or direction not in ("minimize", "maximize"):
+            raise click.BadParameter(f"{text!r} is not NAME=minimize or NAME=maximize.")
+    if len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("a metric is named twice. Keep one of them.")
+    return dict(pairs) or None
+
+
 @click.command("tune")
 @click.argument("source")
 @template_options
@@ -19,6 +29,16 @@ from tuneline.cli.following import check_timeout, follow, launch_options
 @click.option("--trial-steps", type=int, metavar="N", help="A full training; it turns on halving.")
 @click.option("--min-trial-steps", type=int, metavar="N", help="The step at which trials are first compared.")
 @click.option("--max-total-steps", type=int, metavar="N", help="The steps that all trials together may run.")
+@click.option(
+    "--objective",
+    "objectives",
+    multiple=True,
+    metavar="NAME=DIRECTION",
+    callback=_objectives,
+    help="One of several objectives, the Experiment's own first: seconds=minimize.",
+)
+@click.option("--constraint", "constraints", multiple=True, metavar="BOUND", help="Such as 'megabytes<=50'.")
+@click.option("--warm-start", multiple=True, metavar="ID", help="An earlier search to learn from.")
 @click.option("--secret", "secrets", multiple=True, help="A Secret whose keys become variables.")
 @launch_options
 @settings_options

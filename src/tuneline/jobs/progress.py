@@ -53,11 +53,25 @@ def describe_running(status: RunStatus, most: int = 8) -> list[str]:
 
 
 def describe_best(status: RunStatus) -> str:
-    if not (status.best_task and status.objective):
-        return ""
-    values = describe_values(task_values(status, status.best_task))
-    scores = describe_values({each.name: status.best_task.metrics[each.name] for each in status.objectives})
-    return f"best {scores} ({values})"
+    return f"best {_scored(status, status.best_task)}" if status.best_task and status.objective else ""
+
+
+def describe_front(status: RunStatus, most: int = 20) -> str:
+    """What the winner had to keep to, and with several objectives, the trials that nothing beats."""
+    lines = []
+    if status.constraints:
+        broken = sum(bool(status.excess(task)) for task in status.tasks if task.eligible)
+        lines.append(f"constraints {', '.join(map(str, status.constraints))} (broken by {broken})")
+    if status.other_objectives and (front := status.front):
+        lines.append(f"front of {len(front)}, which no other trial beats on every objective:")
+        lines += [f"  trial {task.index}: {_scored(status, task)}" for task in front[:most]]
+        lines += [f"  and {len(front) - most} more; --json has them all"] * (len(front) > most)
+    return "\n".join(lines)
+
+
+def _scored(status: RunStatus, task: TaskStatus) -> str:
+    scores = describe_values({each.name: task.metrics[each.name] for each in status.objectives})
+    return f"{scores} ({describe_values(task_values(status, task))})"
 
 
 def describe_failures(status: RunStatus, most: int = 5) -> str:

@@ -29,6 +29,7 @@ class Version(Record):
     metrics: dict[str, float | None]
     data_fingerprint: str = ""
     run_id: str = ""
+    experiment_id: str = ""  # The search that found its parameters.
     key: str = ""  # Whoever adds the same key again gets this version.
     after_decision: int = 0  # No decision up to this number is about it.
 

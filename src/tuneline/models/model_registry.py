@@ -45,10 +45,11 @@ class ModelRegistry:
                     warn(f"{self._store.uri('models')}/{name} is left out: no model can have that name.")
         return names
 
-    def versions(self, name: str) -> list[Version]:
-        """Every version of a model, oldest first."""
+    @type_checked
+    def versions(self, name: str, last: int | None = None) -> list[Version]:
+        """Every version of a model, or only the `last` so many, oldest first."""
         series = self._folder(name).versions
-        return series.readable(series.numbers())
+        return series.readable(series.numbers()[::-1][:last][::-1])
 
     def decisions(self, name: str) -> list[Decision]:
         """Every promotion, refusal and rollback, oldest first."""
@@ -121,6 +122,7 @@ class ModelRegistry:
         data_fingerprint: str = "",
         run_id: str = "",
         key: str = "",
+        experiment_id: str = "",
     ) -> Version:
         """Keep a file or a folder as a version that is not current yet. `key` makes it safe to repeat.
 
@@ -140,6 +142,7 @@ class ModelRegistry:
             data_fingerprint=data_fingerprint,
             run_id=run_id,
             key=key,
+            experiment_id=experiment_id,
         )
         if source.is_file():
             self._store.put(f"{version.files}/{source.name}", source)

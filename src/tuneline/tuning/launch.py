@@ -53,11 +53,12 @@ def of_experiment(
     source: Any, trainer: Trainer | None, options: SubmitOptions, *, dry: bool = False
 ) -> Submission:
     """With a trainer, that replaces the Experiment's own trial."""
-    from tuneline.tuning.experiment.load import linted  # Jinja and YAML, which `tune` does without.
+    from tuneline.tuning.experiment.extras import with_extras  # Jinja and YAML, which `tune` does without.
+    from tuneline.tuning.experiment.load import linted
 
     request, engine = _open(options)
     experiment, warnings = linted(source, engine.name)
-    spec, more = _completed(to_spec(experiment), options)
+    spec, more = _completed(to_spec(experiment), with_extras(experiment, options))
     fields = _search_fields(spec, engine) | scoring(spec.objective, options, experiment.strategies)
     if experiment.namespace and not request.settings.namespace:
         fields["settings"] = request.settings.model_copy(update={"namespace": experiment.namespace})

@@ -156,3 +156,22 @@ def test_only_text_that_goes_to_tunelines_steps_alone_is_escaped():
         compile_pipeline(own), dict.fromkeys(["ours", "both", "within"], "a $$"), load_settings()
     )
     assert values == {"ours": protect("a $$"), "both": "a $$", "within": "a $$"}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"when": {"units": {"activation": "tanh"}}}, "Give one of its values"),
+        ({"when": "activation=relu"}, "Give a JSON object"),
+        ({"objectives": {"val_loss": "minimize"}}, "Put the same one first"),
+        ({"constraints": ["size < 5", "size = 3"]}, "cannot be read"),
+        ({"constraints": "[size < 5]"}, "constraints: .* is not JSON"),
+        ({"constraints": "size < 5", "engine": "katib"}, "Katib cannot apply constraints"),
+        ({"when": {"units": {"activation": "relu"}}, "engine": "katib"}, "without its when"),
+        ({"warm_start": "never-ran"}, "No run 'never-ran'"),
+        ({"warm_budget": 33}, "Give a share"),
+    ],
+)
+def test_a_mistake_in_goals_conditions_or_warm_starts_is_refused_at_once(values, message):
+    with pytest.raises(InputError, match=message):
+        prepared(values)

@@ -27,6 +27,10 @@ spec:
   parameters:
     - {name: slope, parameterType: discrete, feasibleSpace: {list: ["2.0", "3.5"]}}
 """
+WIDE = SEARCH.replace("grid", "auto").replace("maxTrialCount: 2", "maxTrialCount: 18")
+WIDE = WIDE.replace(
+    'discrete, feasibleSpace: {list: ["2.0", "3.5"]}', "double, feasibleSpace: {min: 0, max: 9}"
+)
 
 
 def write_data(folder):

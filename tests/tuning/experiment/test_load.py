@@ -319,12 +319,12 @@ def test_a_template_stays_in_its_sandbox_and_its_limits(expression, message):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_shipped_experiments_lint_cleanly(name):
-    assert lint_source(name) == []
+    assert lint_source(name, engine="embedded" if name == "auto" else None) == []
 
 
 def test_templates_cover_every_hyperparameter_algorithm():
     templates = [render(each.name) for each in shipped() if each.kind == "template"]
-    algorithms = "random grid tpe multivariate-tpe bayesianoptimization cmaes sobol hyperband pbt"
+    algorithms = "auto random grid tpe multivariate-tpe bayesianoptimization cmaes sobol hyperband pbt"
     assert {each.algorithm for each in templates} == set(algorithms.split())
     assert any(each.early_stopping for each in templates)
 
@@ -332,7 +332,7 @@ def test_templates_cover_every_hyperparameter_algorithm():
 def test_everything_rendered_survives_katibs_models():
     from kubeflow_katib_api.models import V1beta1Experiment
 
-    for experiment in map(render, [*NAMES, SAMPLE]):
+    for experiment in map(render, [*(name for name in NAMES if name != "auto"), SAMPLE]):
         model = V1beta1Experiment.from_dict(yaml.safe_load(experiment.to_yaml()))
         assert model.to_dict() == experiment.manifest == as_experiment(model).manifest
 

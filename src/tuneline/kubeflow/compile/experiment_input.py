@@ -53,7 +53,7 @@ def _stand_in_trial(parameters: Any) -> dict[str, Any]:
     listed = parameters if isinstance(parameters, list) else []
     names = [each["name"] for each in listed if isinstance(each, dict) and "name" in each]
     places = [{"name": f"p{index}", "reference": name} for index, name in enumerate(names)]
-    command = ["true", *(f"${{trialParameters.{place['name']}}}" for place in places)]
+    command = ["true", *(f"p=${{trialParameters.{place['name']}}}" for place in places)]
     pod = {"restartPolicy": "Never", "containers": [{"name": "trial", "image": NO_IMAGE, "command": command}]}
     return {
         "primaryContainerName": "trial",

@@ -1,8 +1,10 @@
 """Deciding whether to retrain, and whether the result replaces the current model."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.steps.context import Artifact, Step, digest, json_object
 from tuneline.kubeflow.steps.training import score
 from tuneline.models import ModelRegistry, Scores, Version, check_rule
@@ -10,13 +12,19 @@ from tuneline.params import encode
 from tuneline.settings import load_settings
 
 # So that a recipe which was stored before these inputs existed still matches.
-_COUNTED_IF_GIVEN = ("algorithm", "trial_steps", "min_trial_steps", "max_total_steps", "score")
+_COUNTED_IF_GIVEN = {
+    each.name: each.default
+    for each in fields(SearchInputs)
+    if each.name not in ("experiment", "trainer", "max_trials", "max_duration")
+}
 
 
 def check_model(step: Step, name: str, force: bool, **inputs: Any) -> tuple[bool, str, str]:
     inputs["margin"] = float(inputs["margin"])  # On a cluster, 1.0 arrives as 1.
     check_rule(inputs["direction"], inputs["margin"])
-    inputs = {key: value for key, value in inputs.items() if value or key not in _COUNTED_IF_GIVEN}
+    inputs = {key: value for key, value in inputs.items() if value != _COUNTED_IF_GIVEN.get(key)}
+    if "warm_budget" in inputs:
+        inputs["warm_budget"] = float(inputs["warm_budget"])
     recipe = digest([inputs, step.code, step.job_options, load_settings().image])
     registry = ModelRegistry()
     if (last := registry.last_decision(name)) is None:
@@ -55,6 +63,7 @@ def promote(
         data_fingerprint=model.metadata.get("data_fingerprint", ""),
         run_id=step.run_id,
         key=step.identity,
+        experiment_id=model.metadata.get("experiment_id", ""),
     )
     decision = registry.promote(
         name,

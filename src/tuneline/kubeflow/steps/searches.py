@@ -7,16 +7,19 @@ from typing import Any
 from tuneline.errors import InputError, TaskFailed
 from tuneline.jobs import commands
 from tuneline.jobs.handles import Handle
-from tuneline.jobs.progress import Progress, describe_counts, describe_failures
+from tuneline.jobs.progress import Progress, describe_counts, describe_failures, describe_front
 from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
+from tuneline.kubeflow.steps.earlier_versions import with_earlier_versions
 from tuneline.params import Choice, Dimension, Float, decode, encode
+from tuneline.params.conditions import Space
 from tuneline.records import State
 from tuneline.reports.html import write_report
 from tuneline.settings import load_settings
+from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.api import tune_async
 from tuneline.tuning.controller import KatibController
-from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.experiment.importing import to_spec
 
 Best = tuple[str, float, str]
 
@@ -34,8 +37,11 @@ def tune(
     settings = asked.settings(load_settings(), step.job_options)
     with step.project():
         search = asked.read(settings)
-    options = asked.options(step.submission(search.name))
-    options["initial"] = _within_space(json_object(initial, "initial"), search)
+    asked = with_earlier_versions(asked, search, settings)
+    search = asked.applied_to(search)
+    # A retry that finds other versions must not take up the search that learnt from the first.
+    options = asked.options(step.submission(search.name, *filter(None, [asked.warm_start])))
+    options["initial"] = _within_space(json_object(initial, "initial"), to_spec(search).space)
     if trainer := asked.trainer:
         handle = tune_async(trainer, experiment=search, fixed=constants | data_argument(dataset), **options)
     elif dataset or constants:
@@ -111,15 +117,19 @@ def _best(
 ) -> Best:
     result = _follow(handle, timeout, report)
     log_metrics(metrics, result.status.best_task.metrics)
+    if front := describe_front(result.status):
+        print(front)
     print(f"Best parameters: {result.params}")
     return encode(fixed | result.params), float(result.objective.value), handle.id
 
 
-def _within_space(params: dict[str, Any], search: Experiment) -> list[dict[str, Any]]:
+def _within_space(params: dict[str, Any], space: Space) -> list[dict[str, Any]]:
     """The searched ones among some parameters, as a first trial; nothing if the space has moved since."""
-    space = {name.lstrip("-"): dimension for name, dimension in search.space.items()}
-    if all(name in params and _holds(dimension, params[name]) for name, dimension in space.items()):
-        return [{name: params[name] for name in space}]
+    held = {
+        name: params[name] for name, each in space.items() if name in params and _holds(each, params[name])
+    }
+    if (point := middle(space, held)).keys() <= held.keys():
+        return [point]
     if params:
         logging.getLogger("tuneline").warning("The initial parameters %s are outside the space.", params)
     return []

@@ -18,10 +18,15 @@ class OwnTrials:
 
     def fill(self, task: Task) -> Task:
         """Give a task the Experiment's Job with its values, as Katib would run it."""
-        experiment, texts = self._experiment, {}
+        experiment, params, texts = self._experiment, task.input.params, {}
+        if inactive := {name.lstrip("-") for name in experiment.space} - params.keys():
+            from tuneline.tuning.experiment.inactive import without_parameters  # YAML, which few need.
+
+            experiment = without_parameters(experiment, inactive)
         for declared in experiment.space:
-            value = task.input.params[name := declared.lstrip("-")]
-            texts[declared] = f"{value:.0f}" if name == self._resource else experiment.text(name, value)
+            if (name := declared.lstrip("-")) in params:
+                value = params[name]
+                texts[declared] = f"{value:.0f}" if name == self._resource else experiment.text(name, value)
         task.job = experiment.fill_trial(texts, task.name, self._namespace)
         task.container, task.collector = experiment.primary_container, self._collector
         container = primary_container(task)

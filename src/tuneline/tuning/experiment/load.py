@@ -39,10 +39,12 @@ def render_all(
     return _experiments(_read(source, {**(values or {}), **more}))
 
 
-def lint_source(source: Source, values: Mapping[str, Any] | None = None) -> list[Finding]:
+def lint_source(
+    source: Source, values: Mapping[str, Any] | None = None, engine: str | None = None
+) -> list[Finding]:
     """Every fault and warning of a source. One that cannot be read at all gives a single error."""
     try:
-        return _findings(_read(source, values or {}))
+        return _findings(_read(source, values or {}), engine)
     except InputError as error:
         return Finding.from_error(error, title(source))
 
@@ -121,5 +123,5 @@ def _experiments(reports: list[Report]) -> list[Experiment]:
     return [Experiment(report.manifest, report.origin) for report in reports]
 
 
-def _findings(reports: list[Report]) -> list[Finding]:
-    return [finding for report in reports for finding in check(report)]
+def _findings(reports: list[Report], engine: str | None = None) -> list[Finding]:
+    return [finding for report in reports for finding in check(report, engine)]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 API_VERSION = "kubeflow.org/v1beta1"
 DEFAULT_PARALLEL_TRIALS = 3
+EXTRAS = "tuneline.dev/search"
 TRIAL_MODULE = "tuneline.runtime.trial"  # What a generated trial runs; the Experiment's name follows it.
 PLACEHOLDER = re.compile(r"\$\{trialParameters\.([^{}\n]+)\}")
 TRIAL_REFERENCE = re.compile(
@@ -60,6 +61,11 @@ class Experiment:
     def generated(self) -> bool:
         """Whether it came from a Python space, so that its trials run a trainer from the store."""
         return ANNOTATION in self.manifest["metadata"].get("annotations", {})
+
+    @property
+    def extras(self) -> str:
+        """The annotation that holds what Katib has no words for, such as constraints."""
+        return str(self.manifest.get("metadata", {}).get("annotations", {}).get(EXTRAS, ""))
 
     @property
     def objective(self) -> Objective:
@@ -121,13 +127,13 @@ class Experiment:
         return self.spec["trialTemplate"].get("trialSpec", {}).get("kind") or None
 
     @cached_property
-    def _parameters(self) -> dict[str, Parameter]:
+    def parameters(self) -> dict[str, Parameter]:
         return read_parameters(self.manifest)
 
     @property
     def space(self) -> dict[str, Dimension]:
         """The dimensions under their Katib names, leading dashes included."""
-        return {name: parameter.dimension for name, parameter in self._parameters.items()}
+        return {name: parameter.dimension for name, parameter in self.parameters.items()}
 
     @property
     def space_size(self) -> int | None:
@@ -136,14 +142,14 @@ class Experiment:
 
     def typed(self, assignments: Mapping[str, str]) -> dict[str, Any]:
         """Katib's assignments as typed values, in declared order, under names without leading dashes."""
-        known = self._parameters
+        known = self.parameters
         values = {name: known[name].value(assignments[name]) for name in known if name in assignments}
         others = {name: text for name, text in assignments.items() if name not in known}
         return {name.lstrip("-"): copy.deepcopy(value) for name, value in (values | others).items()}
 
     def text(self, name: str, value: Any) -> str:
         """The assignment that stands for a typed value. The name's leading dashes may be left out."""
-        known = {declared.lstrip("-"): parameter for declared, parameter in self._parameters.items()}
+        known = {declared.lstrip("-"): parameter for declared, parameter in self.parameters.items()}
         if name.lstrip("-") not in known:
             raise InputError(f"{self.name} has no parameter {name!r}.{did_you_mean(name, known)}")
         return known[name.lstrip("-")].text(value)

@@ -25,6 +25,7 @@ from tuneline.text import MAX_FILE_BYTES
 from tuneline.tuning.experiment.shell_words import trial_script
 from tuneline.tuning.experiment.values import as_text, parse_values, plain
 from tuneline.tuning.experiment.yaml_reader import Bare, Document, read_documents
+from tuneline.tuning.experiment.yaml_writer import dump
 
 MAX_STEPS = 100_000
 # These are functions only where they are called, so that `namespace` can also be a variable.
@@ -121,6 +122,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             tojson=lambda value, indent=None: _Json(json.dumps(plain(value), indent=indent)),
             quote=lambda value: shlex.quote(as_text(plain(value))),
             from_yaml=lambda value: parse_values(value, "a value") if isinstance(value, str) else value,
+            listed=_listed,
+            to_yaml=lambda value: dump(plain(value)),
             trial_script=trial_script,
         )
         self.tests.update(
@@ -251,6 +254,13 @@ def _bounded(value: Any) -> Any:
 def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
     """As Jinja's, but a key left empty in a values file gets the default too."""
     return default_value if value is None else filters.do_default(value, default_value, boolean)
+
+
+def _listed(value: Any) -> Any:
+    """A list as it is; from `--set`, one between brackets, or its only entry."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return parse_values(value, "a value")
+    return [value] if isinstance(value, str | int | float) and value != "" else value
 
 
 def _indent(value: Any, *args: Any, **kwargs: Any) -> Any:

@@ -76,7 +76,8 @@ def trial_script(command: Any, space: Mapping[str, Any]) -> Script:
 
 
 def _entries(name: str, values: Any) -> list[str]:
-    entries = [as_text(entry) for entry in listed] if isinstance(listed := plain(values), list) else []
+    listed = plain(values.get("list") if isinstance(values, Mapping) else values)
+    entries = [as_text(entry) for entry in listed] if isinstance(listed, list) else []
     for entry in entries:
         if "$$" in entry:
             raise ValueError(f"Kubernetes would turn the $$ of {name}'s value {entry!r} into $. Respell it")

@@ -9,7 +9,7 @@ from tuneline.settings import Settings
 from tuneline.store import Store
 from tuneline.tuning.engines.katib.objects import EXPERIMENTS
 from tuneline.tuning.experiment.importing import to_spec
-from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.experiment.manifest import EXTRAS, Experiment
 from tuneline.tuning.search_run import SearchRun
 
 
@@ -48,6 +48,7 @@ def adopt(name: str, settings: Settings) -> SearchRun:
         objective=experiment.objective,
         count=experiment.max_trials,
         max_concurrent=experiment.parallel_trials,
+        warnings=[f"Katib runs {name} without what its annotation {EXTRAS} asks."] * bool(experiment.extras),
     )
     run.write(folder.store, folder.run_key)
     return run

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from tuneline.tuning.experiment.lint.algorithm_rules import check_algorithms
 from tuneline.tuning.experiment.lint.collector_rules import check_collector
+from tuneline.tuning.experiment.lint.extra_rules import check_extras
 from tuneline.tuning.experiment.lint.findings import Finding, Report, raise_errors
 from tuneline.tuning.experiment.lint.search_rules import check_parameters, check_search
 from tuneline.tuning.experiment.lint.shape import normalise
 from tuneline.tuning.experiment.lint.trial_rules import check_trials
+from tuneline.tuning.experiment.manifest import Experiment
 
 __all__ = ["Finding", "Report", "check", "normalise", "raise_errors"]
 
@@ -19,10 +21,12 @@ def check(report: Report, engine: str | None = None) -> list[Finding]:
         check_algorithms(report, check_parameters(report))
         check_trials(report)
         check_collector(report)
+        check_extras(report)
     findings = report.findings
     if engine == "embedded":
         # A file may go on to a cluster, so its author still hears of what Katib could not run.
-        portable = not report.generated and report.spec.get("algorithm", {}).get("algorithmName") != "auto"
+        auto = report.spec.get("algorithm", {}).get("algorithmName") == "auto"
+        portable = not (report.generated or auto or Experiment(report.manifest).extras)
         findings = [
             replace(each, severity="warning") if each.katib_only else each
             for each in findings

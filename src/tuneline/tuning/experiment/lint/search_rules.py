@@ -56,7 +56,8 @@ def _check_counts(report: Report) -> None:
             report.error(("spec", key), f"is {count}. Use a number from {least} to {2**31 - 1}.")
         elif budget is not None and 0 < budget < count:
             report.error(("spec", key), f"is {count}, above maxTrialCount. Lower it to {budget} or less.")
-    if budget is None and report.is_sound(("spec", "maxTrialCount")):
+    bounded = "max_total_steps" in Experiment(report.manifest).extras
+    if budget is None and not bounded and report.is_sound(("spec", "maxTrialCount")):
         report.warn(("spec",), "has no maxTrialCount, so the search may never end. Set it.")
 
 
