@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Annotated, Any, Literal, Protocol, TypeVar, cast, get_args
+from typing import Annotated, Any, Literal, Protocol, TypeVar, cast, get_args, runtime_checkable
 
 from pydantic import (
     AfterValidator,
@@ -72,6 +72,19 @@ def _searches(value: Any) -> list[str | Searched]:
     if not all(isinstance(each, str) or hasattr(each, "folder") for each in _listed(value)):
         raise ValueError(value)
     return _listed(value)
+
+
+@runtime_checkable
+class OptunaSampler(Protocol):
+    """An `optuna.samplers.BaseSampler`."""
+
+    def sample_independent(self, study: Any, trial: Any, name: str, distribution: Any, /) -> Any: ...
+
+
+def _algorithm(value: Any) -> Any:
+    if isinstance(value, OptunaSampler) and not isinstance(value, type):
+        return value
+    return _adapter(str | tuple[str, Mapping[str, Any]]).validate_python(value)
 
 
 def _points(value: Any) -> list[dict[str, Any]]:
@@ -302,7 +315,9 @@ class SearchOptions(ObjectiveOptions, total=False):
     """What an Experiment says itself."""
 
     algorithm: Annotated[
-        str | tuple[str, Mapping[str, Any]] | None, Give('a name, or a pair: ("cmaes", {"sigma": 0.2})')
+        str | tuple[str, Mapping[str, Any]] | OptunaSampler | None,
+        PlainValidator(_algorithm),
+        Give('a name, a pair such as ("cmaes", {"sigma": 0.2}), or an Optuna sampler such as TPESampler()'),
     ]
     """The default is `auto`; on Katib, `tpe`."""
     seed: Annotated[int | None, Field(ge=0, lt=2**32), Give(f"a whole number from 0 to {2**32 - 1}")]

@@ -58,6 +58,7 @@ class Reason(StrEnum):
     GOAL_REACHED = "GoalReached"
     FALSE_GOAL = "FalseGoal"
     SEARCH_EXHAUSTED = "SearchExhausted"
+    SAMPLER_FAILED = "SamplerFailed"
     TOO_MANY_FAILURES = "TooManyFailures"
     NO_USABLE_TRIAL = "NoUsableTrial"
     NO_FEASIBLE_TRIAL = "NoFeasibleTrial"

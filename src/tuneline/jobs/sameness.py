@@ -19,7 +19,7 @@ _INCIDENTAL: Any = {
     **dict.fromkeys(["format", "created", "host", "settings", "environment", "warnings"], True),
     **dict.fromkeys(["fingerprint", "argv", "digests", "max_concurrent"], True),
     "work": {"cwd", "origin", "sys_path", "preload"},
-    "spec": {"warm_start": {"__all__": {"shared", "rows", "best"}}, "sampler": {"pickled"}},
+    "spec": {"warm_start": {"__all__": {"shared", "rows", "best"}}, "sampler": {"pickled", "versions"}},
 }
 _SPOKEN = {"code": "the project's files", "params": "the fixed values", "count": "the number of tasks"}
 _FUNCTION = "the function"

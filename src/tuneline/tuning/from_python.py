@@ -30,12 +30,14 @@ def read_search(
     objective = objective_of(options) or next(iter(read_objectives(options.get("objectives"))), None)
     if objective is None:
         raise InputError('Name the objective: minimize="val_loss", or maximize="accuracy".')
-    algorithm = options.get("algorithm") or default_algorithm
-    name, given = (algorithm, {}) if isinstance(algorithm, str) else algorithm
-    if name not in (known := EMBEDDED | KATIB):
-        hint = did_you_mean(next((each for each in known if each.startswith(name.lower()[:5])), name), known)
-        raise InputError(f"The algorithm {name!r} is unknown.{hint} There are: {', '.join(EMBEDDED)}.")
-    settings, warnings = _settings(name, given, known[name] or {})
+    algorithm, sampler = options.get("algorithm") or default_algorithm, None
+    if isinstance(algorithm, str | tuple):
+        name, given = (algorithm, {}) if isinstance(algorithm, str) else algorithm
+        settings, warnings = _settings(name, given, _rules(name))
+    else:
+        from tuneline.tuning.algorithms.optuna_pickles import pack  # Only such a search needs it.
+
+        name, settings, warnings, sampler = "optuna", {}, [], pack(algorithm)
     if resource := settings.get("resource_name"):
         settings["resource_name"] = str(resource).lstrip("-")
     seed, rule, median_stop = settings.pop(SEED, options.get("seed")), options.get("early_stopping"), None
@@ -48,6 +50,7 @@ def read_search(
         goal=options.get("goal"),
         algorithm=name,
         settings=settings,
+        sampler=sampler,
         seed=None if seed is None else int(seed),
         median_stop=median_stop,
         max_trials=options.get("max_trials"),
@@ -99,6 +102,16 @@ def _dimensions(space: Space | None) -> dict[str, Dimension]:
     if faults:
         raise InputError("\n".join(faults))
     return settled(dimensions)
+
+
+def _rules(name: str) -> Rules:
+    if name not in (known := EMBEDDED | KATIB):
+        hint = did_you_mean(next((each for each in known if each.startswith(name.lower()[:5])), name), known)
+        raise InputError(
+            f"The algorithm {name!r} is unknown.{hint} There are: {', '.join(EMBEDDED)}. "
+            "From Python, an Optuna sampler object also serves."
+        )
+    return known[name] or {}
 
 
 def _settings(owner: str, given: Mapping[str, Any], rules: Rules) -> tuple[dict[str, Setting], list[str]]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import PrivateAttr
 
@@ -15,6 +15,12 @@ from tuneline.jobs.notebook import status_html
 from tuneline.layout import RunFolder
 from tuneline.params import bind
 from tuneline.records import RunStatus, TaskStatus
+from tuneline.tuning.search_run import SearchRun
+from tuneline.tuning.to_frame import to_frame
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,18 @@ class Result:
     def bind(self, target: Callable[..., Any]) -> Any:
         """The parameters as a dataclass, or as a function's keyword arguments. Annotations set the types."""
         return bind(self.params, target)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each trial, with its state, parameters, metrics and times. It needs pandas."""
+        return to_frame(self.status, self.folder.run_as(SearchRun).spec.space)
+
+    def to_optuna(
+        self, storage: "str | optuna.storages.BaseStorage | None" = None, study_name: str | None = None
+    ) -> "optuna.Study":
+        """A new study with these trials: in memory, or in a `storage` such as `"sqlite:///studies.db"`."""
+        from tuneline.tuning.to_study import to_study  # Optuna takes a second to import.
+
+        return to_study(self.status, self.folder, storage, study_name or self.id)
 
     def _repr_html_(self) -> str:
         return status_html(self.status)

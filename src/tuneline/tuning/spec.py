@@ -41,6 +41,7 @@ class PickledSampler(Model):
     name: str
     digest: str  # Unlike its pickle, the same in every process.
     pickled: str
+    versions: dict[str, str]  # Of Optuna; and of Python, if the pickle holds code.
 
 
 class SearchSpec(Model):
@@ -69,6 +70,11 @@ class SearchSpec(Model):
     max_failed_trials: int | None = None
     max_duration: float | None = None
     finish_running: bool = False
+
+    @property
+    def algorithm_name(self) -> str:
+        """As the user knows it."""
+        return self.sampler.name if self.sampler else self.algorithm
 
     @property
     def size(self) -> int | None:

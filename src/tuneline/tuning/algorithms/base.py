@@ -59,11 +59,19 @@ class Fate(Enum):
     INTERRUPTED = auto()  # It is pre-empted or retried, and still counts as running. That teaches nothing.
 
 
+class SamplerFailed(Exception):
+    """`ask` raises it for an error in a user's sampler."""
+
+
 class Algorithm(Protocol):
     """Decides which trials run and how far, within the `max_trials` and `max_total_steps` of its spec."""
 
     counts_reports: bool
     """Whether `until` is a number of reports, and not a step."""
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the last `ask` found no new point to try."""
 
     def ask(self) -> Proposal | None:
         """What a free worker does next; None if nothing for now. With nothing running, the search is over."""

@@ -30,7 +30,7 @@ class Halving(Scheduler):
         return self._new_trial(self._next_stop(0)) if self._can_start() else None
 
     def _can_start(self) -> bool:
-        untried = self._trials_left() > 0 and len(self._trials) != self._history.size
+        untried = self._trials_left() > 0 and not self._history.covered
         return untried and self._affordable(None, self._next_stop(0))
 
     def _promotion(self, closing: bool) -> Proposal | None:
@@ -80,7 +80,7 @@ class Halving(Scheduler):
         """Whether every point of the space has been started, with much of the budget still to spend."""
         spec, size = self._spec, len(self._trials)
         ample = spec.max_total_steps or spec.max_duration or (spec.max_trials or 0) >= ETA * size
-        return size == self._history.size and bool(ample)
+        return self._history.covered and bool(ample)
 
     def retire(self) -> list[int]:
         if not self._rungs or self._has_spare_budget():

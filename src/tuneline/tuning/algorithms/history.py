@@ -113,6 +113,11 @@ class History:
         while True:
             yield point_at(self._space, (draw.random() for _ in self._space))
 
+    @property
+    def covered(self) -> bool:
+        """Whether every point of a discrete space has been tried. A user's sampler may repeat some."""
+        return len(self._tried) == self.size
+
     def is_new(self, point: Point) -> bool:
         return _identity(point) not in self._tried
 

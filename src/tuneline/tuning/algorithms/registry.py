@@ -48,6 +48,11 @@ def notices(spec: SearchSpec) -> list[str]:
             'Only algorithm="auto" learns from all the trials of warm_start. This search only tries '
             "their winners first."
         )
+    if spec.sampler and spec.seed is not None:
+        found.append(
+            f"seed={spec.seed} seeds the trials, but not {spec.sampler.name}. For the same points each time, "
+            "the sampler needs a seed of its own."
+        )
     return found
 
 
@@ -71,6 +76,10 @@ def _sampler(spec: SearchSpec, seed: int) -> Sampler:
             from tuneline.tuning.algorithms.tpe import Parzen
 
             return Parzen(spec)
+        case "optuna":
+            from tuneline.tuning.algorithms.optuna_sampler import UsersSampler
+
+            return UsersSampler(spec)
         case "auto":
             from tuneline.tuning.algorithms.auto import Auto
 

@@ -16,7 +16,7 @@ class Scheduler(ABC):
 
     def __init__(self, spec: SearchSpec, sampler: Sampler, seed: int) -> None:
         self._spec, self._sampler, self._history = spec, sampler, History(spec, seed)
-        self._trials = self._history.trials
+        self._trials, self._declined = self._history.trials, False
         self._earlier_winners = [middle(spec.space, each.best) for each in spec.warm_start if each.best]
 
     @abstractmethod
@@ -32,7 +32,12 @@ class Scheduler(ABC):
     def _changed(self) -> None:  # noqa: B027
         """A trial has been added, or has moved."""
 
+    @property
+    def exhausted(self) -> bool:
+        return self._declined or self._history.covered
+
     def ask(self) -> Proposal | None:
+        self._declined = False
         if proposal := self._propose():
             self.adopt(proposal)
         return proposal
@@ -71,6 +76,7 @@ class Scheduler(ABC):
             point, notes = Suggestion(known)
         else:
             point, notes = self._sampler.suggest(self._history)
+            self._declined = point is None
         return None if point is None else Proposal(number, point, until, notes)
 
     def _room(self, besides: Trial | None = None) -> float:

@@ -12,6 +12,7 @@ from tuneline.layout import RunFolder
 from tuneline.options import EngineName
 from tuneline.records import Function, PodTemplate
 from tuneline.tuning.algorithms import registry
+from tuneline.tuning.algorithms.optuna_rehearsal import rehearse
 from tuneline.tuning.catalogue import EMBEDDED
 from tuneline.tuning.experiment.collector import metrics_file
 from tuneline.tuning.experiment.manifest import Experiment
@@ -34,7 +35,8 @@ class EmbeddedEngine:
             )
         if faults := [*registry.faults(run.spec), *_pack_faults(run)]:
             raise InputError("\n".join(faults))
-        run = run.model_copy(update={"warnings": [*run.warnings, *registry.notices(run.spec)]})
+        notices = registry.notices(run.spec) + (rehearse(run.spec) if run.spec.sampler else [])
+        run = run.model_copy(update={"warnings": [*run.warnings, *notices]})
         return _fit_locally(run, own_trial) if own_trial and run.settings.backend == "local" else run
 
     def tracker(self, run: SearchRun, folder: RunFolder) -> Tracker:
@@ -64,7 +66,7 @@ def _search_faults(run: SearchRun) -> Iterator[str]:
     spec = run.spec
     if not spec.space:
         yield f"neural architecture search (NAS, {spec.algorithm})"
-    elif spec.algorithm not in EMBEDDED:
+    elif spec.algorithm not in EMBEDDED and not spec.sampler:
         yield f"the algorithm {spec.algorithm}; it has {', '.join(EMBEDDED)}"
     if (estimator := spec.settings.get("base_estimator", "GP")) != "GP":
         yield f"bayesianoptimization with base_estimator {estimator}; it has GP"

@@ -17,7 +17,7 @@ from tuneline.records import (
     TaskInput,
     TaskStatus,
 )
-from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
+from tuneline.tuning.algorithms.base import Fate, Proposal, Reading, SamplerFailed
 from tuneline.tuning.algorithms.registry import open_algorithm
 from tuneline.tuning.engines.hindrances import hindrances
 from tuneline.tuning.engines.own_trials import OwnTrials
@@ -30,7 +30,6 @@ _HOPELESS_WITHOUT_METRIC = 3  # Each is a whole training, and the cause is most 
 _OUT_OF_STEPS = Outcome(
     State.SUCCEEDED, Reason.MAX_STEPS_REACHED, "Too few of max_total_steps are left to train another trial."
 )
-_EXHAUSTED = Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, "The algorithm has nothing left to try.")
 
 
 class Search:
@@ -58,7 +57,7 @@ class Search:
         return []
 
     def ask(self) -> Task | None:
-        if self._ending or (proposal := self._algorithm.ask()) is None:
+        if self._ending or (proposal := self._propose()) is None:
             return None
         self._count = max(self._count, proposal.trial + 1)
         return Task(
@@ -114,7 +113,18 @@ class Search:
             return ending
         if self._count == spec.max_trials:
             return BUDGET_SPENT
-        return _OUT_OF_STEPS if spec.max_total_steps and self._count != spec.size else _EXHAUSTED
+        if spec.max_total_steps and not self._algorithm.exhausted:
+            return _OUT_OF_STEPS
+        name = spec.sampler.name if spec.sampler else "The algorithm"
+        return Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, f"{name} has nothing left to try.")
+
+    def _propose(self) -> Proposal | None:
+        try:
+            return self._algorithm.ask()
+        except SamplerFailed as error:
+            message = f"{self._spec.algorithm_name} failed to suggest trial {self._count}. {error}"
+            self._ending = Outcome(State.FAILED, Reason.SAMPLER_FAILED, message)
+            return None
 
     def _gate(self, until: float | None) -> Gate | None:
         if until is None:

@@ -52,7 +52,9 @@ def _refuse(faults: list[str]) -> None:
 
 def _faults(run: SearchRun) -> Iterator[str]:
     spec, objective = run.spec, run.spec.objective
-    if spec.algorithm not in KATIB:
+    if spec.sampler:
+        yield f"run a sampler object such as {spec.sampler.name}, only an algorithm of its own, by name"
+    elif spec.algorithm not in KATIB:
         yield f"run the algorithm {spec.algorithm}"
     if spec.trial_steps or spec.min_trial_steps:
         yield "pause a trial, as trial_steps needs"
