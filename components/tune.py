@@ -37,6 +37,7 @@ def tune(
     model_name: str = "",
     warm_versions: int = 3,
     warm_budget: float = 0.33,
+    resume: str = "",
 ) -> NamedTuple("Outputs", [("params", str), ("objective", float), ("experiment_id", str)]):  # type: ignore[valid-type]
     """Run a Katib Experiment, on Katib or the embedded engine, and give its best parameters.
 
@@ -70,6 +71,8 @@ def tune(
         model_name: Learn from the searches behind this model's latest versions too, where that can be done.
         warm_versions: From how many of them. 0: from none.
         warm_budget: The share of its trials and steps that `auto` spends once it has learnt from them.
+        resume: The id of a search to go on with, in its stored code and data. max_trials, max_total_steps
+            and max_duration are then its new totals, and experiment is the same as before, or empty.
 
     Returns:
         params: The best and the fixed parameters, typed, as JSON text. An inactive one is absent.

@@ -37,6 +37,7 @@ def tune_and_train(
     objectives: str = "",
     constraints: str = "",
     warm_start: str = "",
+    resume: str = "",
 ) -> Outputs:
     """Load data, tune, train with the best hyperparameters, and evaluate the model."""
     dataset = load_dataset(source=data, code=code).outputs["dataset"]
@@ -57,6 +58,7 @@ def tune_and_train(
         objectives=objectives,
         constraints=constraints,
         warm_start=warm_start,
+        resume=resume,
         **job,
     )
     found = {key: tuned.outputs[key] for key in ("params", "experiment_id")}

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import REPO, TUNELINE, cli, cli_json, eventually
-from line_model import SEARCH
+from line_model import SEARCH, WIDE
 
 import tuneline
 from tuneline import State
@@ -133,6 +133,22 @@ def test_tuning_starts_from_given_parameters_if_they_lie_in_the_space(initial, f
     start = json.dumps({"x": initial, "not_searched": 1})
     outputs = run("tune", experiment=search, trainer=PRINT_LOSS, initial=start, max_trials=1)
     assert (outputs["params"]["x"] == initial) is first
+
+
+def test_tuning_goes_on_with_an_earlier_search_under_a_lease_and_is_safe_to_repeat():
+    search = WIDE.replace("slope", "x").replace("error", "loss")
+    first = run("tune", experiment=search, trainer=PRINT_LOSS, max_trials=1)["experiment_id"]
+    handle = tuneline.attach(first)
+    (before,), lapses = handle.status().tasks, handle.folder.lease().time
+
+    refusal = run("tune", code=2, experiment=search.replace("max: 9", "max: 8"), resume=first, score="last")
+    assert "another space, score" in refusal
+    for experiment in (search, ""):
+        outputs = run("tune", experiment=experiment, resume=first, max_trials=3)
+        trials = handle.status().tasks
+        assert (outputs["experiment_id"], len(trials), trials[0]) == (first, 3, before)
+        assert outputs["objective"] == min(trial.params["x"] for trial in trials)
+    assert handle.folder.lease().time > lapses
 
 
 def test_without_a_trainer_the_experiments_own_trial_runs():

@@ -20,6 +20,7 @@ from tuneline.jobs.snapshot import upload_snapshot
 from tuneline.jobs.trainers import is_function, split_command
 from tuneline.kubeflow.compile.experiment_input import is_file, read_experiment
 from tuneline.kubeflow.compile.pipeline_spec import Spec, Use
+from tuneline.kubeflow.compile.resume_input import search_to_resume
 from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.escaping import protect, restore
 from tuneline.models import check_rule
@@ -201,7 +202,9 @@ def _check_searches(uses: list[Use], values: Mapping[str, Any], profile: Setting
         options = _convert("options", known.pop("options", "") or "{}", "STRUCT")
         search = SearchInputs(known.pop("experiment", ""), **known)
         settings = search.settings(profile, options)
-        if search.experiment and None not in given.values():
+        if search.resume and None not in given.values():
+            search_to_resume(search, search.read(settings) if search.experiment else None, settings)
+        elif search.experiment and None not in given.values():
             search.check(settings)
         if parameter := own["experiment"].input:
             found[parameter] = settings

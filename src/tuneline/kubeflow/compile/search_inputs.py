@@ -19,6 +19,7 @@ from tuneline.tuning.launch import of_experiment
 
 _ALGORITHMS = EMBEDDED | KATIB
 _STRUCTURED = ("objectives", "constraints", "warm_start")
+_BUDGETS = ("max_trials", "max_total_steps", "max_duration")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class SearchInputs:
     model_name: str = ""
     warm_versions: int = 3
     warm_budget: float = 0.33
+    resume: str = ""
 
     def __post_init__(self) -> None:
         if self.warm_versions < 0:
@@ -69,7 +71,7 @@ class SearchInputs:
 
     def read(self, settings: Settings) -> Experiment:
         """The Experiment as these inputs change it, linted."""
-        search = read_experiment(self.experiment, settings, has_trainer=bool(self.trainer))
+        search = read_experiment(self.experiment, settings, has_trainer=bool(self.trainer or self.resume))
         changed = self.applied_to(search)
         return linted(changed, settings.default_engine)[0] if self.when else changed
 
@@ -97,8 +99,13 @@ class SearchInputs:
                 changed.spec["maxFailedTrialCount"] = min(search.max_failed_trials, trials)
         return changed
 
+    def budgets(self) -> dict[str, Any]:
+        """The new totals of a search that is resumed."""
+        given = self.options({}) | {"max_trials": int(self.max_trials)}
+        return {name: given[name] for name in _BUDGETS if given.get(name)}
+
     def check(self, settings: Settings) -> None:
-        """Refuse now, offline, what the engine would refuse to do beyond the Experiment as it is written."""
+        """Refuse now what the engine would refuse to do beyond the Experiment as it is written."""
         steps = self.trial_steps or self.min_trial_steps or self.max_total_steps
         goals = self.when or self.objectives or self.constraints or self.warm_start
         search = self.read(settings)

@@ -69,12 +69,15 @@ class Step:
 
     def submission(self, label: str, *distinctions: object) -> dict[str, Any]:
         """The keyword arguments with which this step starts a job, a batch or an experiment."""
-        lease = float(os.environ.get("TUNELINE_LEASE_SECONDS") or LEASE_SECONDS)
         return self.job_options | {
             "id": self.work_id(label, *distinctions),
-            "lease": lease,
+            "lease": lease_seconds(),
             "code": self.code,
         }
+
+
+def lease_seconds() -> float:
+    return float(os.environ.get("TUNELINE_LEASE_SECONDS") or LEASE_SECONDS)
 
 
 def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequence[str] = ()) -> Any:

@@ -8,9 +8,11 @@ from tuneline.errors import InputError, TaskFailed
 from tuneline.jobs import commands
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import Progress, describe_counts, describe_failures, describe_front
+from tuneline.kubeflow.compile.resume_input import search_to_resume
 from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.steps.context import Artifact, Step, data_argument, json_object, log_metrics
 from tuneline.kubeflow.steps.earlier_versions import with_earlier_versions
+from tuneline.kubeflow.steps.resumed_search import go_on
 from tuneline.params import Choice, Dimension, Float, decode, encode
 from tuneline.params.conditions import Space
 from tuneline.records import State
@@ -35,6 +37,11 @@ def tune(
 ) -> Best:
     constants, asked = json_object(fixed, "fixed"), SearchInputs(**inputs)
     settings = asked.settings(load_settings(), step.job_options)
+    if asked.resume:
+        with step.project():
+            same = asked.read(settings) if asked.experiment else None
+        handle = go_on(search_to_resume(asked, same, settings), asked, constants)
+        return _best(handle, None, metrics, report, constants)
     with step.project():
         search = asked.read(settings)
     asked = with_earlier_versions(asked, search, settings)
