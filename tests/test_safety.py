@@ -1,5 +1,6 @@
 """Credentials stay out of the store, names cannot leave it, and reading a run executes nothing."""
 
+import base64
 import io
 import os
 import zipfile
@@ -92,8 +93,8 @@ def test_archive_members_and_checkpoint_files_stay_in_their_folder(store, worksp
 
 
 def test_reading_a_run_never_unpickles(store):
-    batch = tasks.echo.run_async_map([1, "refuse"])
-    batch.wait()
+    batch = tasks.echo.run_async_map([1, "refuse", long := "too long for a result " * 50])
+    assert batch.results(return_exceptions=True)[::2] == [((1,), {}), ((long,), {})]
     pickles = list(store.folder.rglob("*.pkl"))
     assert {path.name for path in pickles} == {
         "function.pkl",
@@ -103,7 +104,9 @@ def test_reading_a_run_never_unpickles(store):
         "error.pkl",
     }
     for path in pickles:
-        path.write_bytes(b"cos\nmkdir\n(S'unpickled'\ntR.")
+        path.write_bytes(trap := b"cos\nmkdir\n(S'unpickled'\ntR.")
+    small = batch.folder.attempt("0", 1).model_copy(update={"value": base64.b64encode(trap).decode()})
+    small.write(store, batch.folder.result_key("0", 1))
     for args in (
         ["list"],
         ["status", batch.id],

@@ -24,18 +24,18 @@ class FolderObjects:
         self._named: set[str] = set()  # The folders whose own names are known to be on the disk.
 
     def get(self, key: str, span: tuple[int, int] | None) -> bytes:
-        with (self.root / key).open("rb") as file:
+        with open(self._path(key), "rb") as file:
             if span is None:
                 return file.read()
             file.seek(span[0])
             return file.read(span[1] - span[0])
 
     def stream(self, key: str) -> Iterator[bytes]:
-        with (self.root / key).open("rb") as file:
+        with open(self._path(key), "rb") as file:
             yield from iter(lambda: file.read(_CHUNK), b"")
 
     def version(self, key: str) -> tuple[str, int, str | None]:
-        found = (self.root / key).stat()
+        found = os.stat(self._path(key))
         if not stat.S_ISREG(found.st_mode):
             raise FileNotFoundError(key)
         return key, found.st_size, f"{found.st_ino:x}-{found.st_mtime_ns:x}"
@@ -87,7 +87,7 @@ class FolderObjects:
         return [entry.name for entry in entries if entry not in broken and entry.is_dir()]
 
     def delete(self, key: str) -> None:
-        (self.root / key).unlink()
+        os.unlink(self._path(key))
 
     def delete_tree(self, prefix: str) -> None:
         path = self.root / prefix
@@ -101,19 +101,24 @@ class FolderObjects:
         files: set[str] = set()
         folders: set[str] = set()
         for key in keys:
-            if (self.root / key).is_dir():
-                below = self.tree(key)
+            if os.path.isdir(path := self._path(key)):
+                if not (below := self.tree(key)) and path in self._named:
+                    continue
                 files.update(name for name in below if not name.endswith("/"))
                 folders.update(name.rstrip("/") for name in (key, *below) if name not in files)
-            elif (self.root / key).is_file():
+            elif os.path.isfile(path):
                 files.add(key)
         for key in sorted(files):
-            sync_path(self.root / key)
+            sync_path(self._path(key))
         self._sync_folders(folders | set(map(os.path.dirname, files)))
 
     def sync_name(self, key: str) -> None:
         self._sync_folders({os.path.dirname(key)})
-        self._named.add(os.path.join(self.root, key))
+        self._named.add(self._path(key))
+
+    def _path(self, key: str) -> str:
+        """As text, since making a `Path` takes longer than most calls that use it."""
+        return os.path.join(self.root, key) if key else str(self.root)
 
     def _write(self, key: str, data: bytes | IO[bytes], *, replace: bool, durable: bool) -> None:
         path = self.root / key
@@ -129,8 +134,7 @@ class FolderObjects:
 
     def _sync_folders(self, keys: set[str]) -> None:
         """Sync folders, and those above them as far as one whose name is on the disk already."""
-        root = str(self.root)
-        folders, named = {os.path.join(root, key) if key else root for key in keys}, set[str]()
+        root, folders, named = str(self.root), set(map(self._path, keys)), set[str]()
         for folder in list(folders):
             while folder != root and folder not in self._named:
                 named.add(folder)

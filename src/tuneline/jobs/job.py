@@ -1,5 +1,7 @@
 """The handle of a single task."""
 
+import base64
+import binascii
 import os
 import pickle
 import sys
@@ -12,7 +14,7 @@ from tuneline.durations import Duration
 from tuneline.errors import NotFound, TaskFailed
 from tuneline.jobs.handles import Handle, LogFeed, download_outputs, output_prefix
 from tuneline.layout import RunFolder
-from tuneline.records import RunStatus, State, TaskStatus
+from tuneline.records import Attempt, RunStatus, State, TaskStatus
 
 
 class JobHandle(Handle):
@@ -50,22 +52,26 @@ def _task(status: RunStatus) -> TaskStatus:
     return status.tasks[0] if status.tasks else TaskStatus(index=0, name="0")
 
 
-def _sent_back(folder: RunFolder, task: TaskStatus, name: str) -> Any:
+def _sent_back(folder: RunFolder, task: TaskStatus, name: str, small: str | None = None) -> Any:
     from tuneline.jobs.pickling import unpickled  # Spares `status` all that packs a submission.
 
-    return unpickled(folder.store.get(f"{folder.attempt_prefix(task.name, task.attempts)}/{name}"))
+    key = f"{folder.attempt_prefix(task.name, task.attempts)}/{name}"
+    return unpickled(base64.b64decode(small) if small else folder.store.get(key))
 
 
 def task_value(folder: RunFolder, task: TaskStatus) -> Any:
     if task.state is not State.SUCCEEDED:
         raise task_error(folder, task)
+    result = Attempt.read(folder.store, key := folder.result_key(task.name, task.attempts))
+    if result is None:  # Or a value that is lost with it would pass for None.
+        raise NotFound(f"{folder.store.uri(key)} is gone, and with it the task's value. Run it again.")
     try:
-        return _sent_back(folder, task, "value.pkl")
+        return _sent_back(folder, task, "value.pkl", result.value)
     except NotFound:
         return None
-    except (EOFError, pickle.UnpicklingError):
+    except (EOFError, pickle.UnpicklingError, binascii.Error):
         raise TaskFailed(
-            f"Task {task.name} of {folder.id} succeeded, but its value.pkl is damaged. Run it again.",
+            f"Task {task.name} of {folder.id} succeeded, but its value is damaged. Run it again.",
             reason="DamagedRecord",
         ) from None
     except (ImportError, AttributeError) as error:

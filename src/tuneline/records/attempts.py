@@ -118,6 +118,7 @@ class Attempt(Standing, Measurements):
     share: float = 1.0  # Of the accelerator: a pack divides it.
     log_tail: str = ""
     traceback: str | None = None
+    value: str | None = None  # A small pickle, in base64. A larger one is in `value.pkl`.
     events: list[Event] = []
 
     @classmethod

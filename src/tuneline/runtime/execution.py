@@ -1,5 +1,6 @@
 """One attempt at a task: start the child, and commit what it leaves."""
 
+import base64
 import json
 import os
 import signal
@@ -25,6 +26,7 @@ from tuneline.runtime.supervision import Interrupt, Supervisor
 from tuneline.runtime.task_folders import TaskFolders
 
 _READ_BYTES = 1 << 16
+_SMALL_VALUE_BYTES = 1024  # It goes in the result, which spares a write and two syncs.
 
 
 class Execution:
@@ -120,12 +122,13 @@ class Execution:
         }
         attempts = []
         for position, recorder in enumerate(self._recorders):
-            own, error = outcome, self._scratch / "error.pkl"
+            own, value, error = outcome, None, self._scratch / "error.pkl"
             if outcome.state is State.SUCCEEDED and self._summary:
-                own = self._take_value(recorder, position) or outcome
+                value = self._store_value(recorder, position)
+                own = self._take_numbers(recorder, position) or outcome
             elif self.traceback and error.exists() and not _holds_credentials(error):
                 self._store.put(f"{recorder.prefix}/error.pkl", error)
-            attempts.append(recorder.commit(own, self._started, **details))
+            attempts.append(recorder.commit(own, self._started, value=value, **details))
         return attempts
 
     def take(self, data: bytes) -> None:
@@ -180,10 +183,16 @@ class Execution:
         self.traceback = self.traceback and f"{self.traceback}{cause}\n"
         return replace(outcome, message=f"{outcome.message[:1000]}\n{cause}")
 
-    def _take_value(self, recorder: Recorder, position: int) -> Outcome | None:
-        """Store what the function returned. If that may be its objective but cannot be read, it fails."""
+    def _store_value(self, recorder: Recorder, position: int) -> str | None:
+        """Store what the function returned; or if it is small, give it as the result holds it."""
         if (value := self._scratch / f"value-{position}.pkl").exists():
+            if value.stat().st_size <= _SMALL_VALUE_BYTES:
+                return base64.b64encode(value.read_bytes()).decode()
             self._store.put(f"{recorder.prefix}/value.pkl", value)
+        return None
+
+    def _take_numbers(self, recorder: Recorder, position: int) -> Outcome | None:
+        """Note the numbers that it returned. If it may have meant its objective but is unclear, it fails."""
         returned = self._summary["returned"][position]
         recorder.add_returned(returned["numbers"])
         if not (returned["unclear"] and self._run.objective):
