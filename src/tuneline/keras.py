@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuneline.checkpoints import Checkpoints, positive
 from tuneline.durations import Duration
 from tuneline.errors import SetupError, import_extra
-from tuneline.runtime import channel, keras_fit
+from tuneline.runtime import channel, keras_fit, keras_step
 from tuneline.runtime.reporting import before_waiting, in_task, may_pause_later, report
 
 __all__ = ["Checkpoint", "ReportAndResume", "ReportMetrics"]
@@ -228,7 +228,12 @@ class ReportAndResume(ReportMetrics, Checkpoint):
         model.fit(x, y, validation_data=validation, epochs=50, callbacks=[ReportAndResume()])
 
     It takes `Checkpoint`'s arguments, and also keeps the weights that `EarlyStopping` holds back.
+    Trials that differ only in learning rate and weight decay compile their training step once between them.
     """
+
+    def set_model(self, model: Any) -> None:
+        super().set_model(model)
+        keras_step.share_step(model)  # Outside a task too, so that a trial repeats exactly there.
 
     def _state(self) -> dict[str, Any]:
         state = super()._state()

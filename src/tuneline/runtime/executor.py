@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Attempt, Run, Task
 from tuneline.runtime.execution import Execution
 from tuneline.runtime.launcher import Launcher
-from tuneline.runtime.mirrors import CompilationCache
+from tuneline.runtime.mirrors import CACHE_INTERVAL, CompilationCache, saving
 from tuneline.runtime.supervision import Stop
 
 PREEMPTION_GRACE = 20.0  # Of the 30 s that a pod gets; the rest is for uploading the checkpoint.
@@ -57,13 +58,17 @@ class Executor:
             # and JAX 0.12 waits for ever in a collective between programs that differ.
             env[_PATHS_TO_DROP] = "|".join(filter(None, [r".*/tuneline-\w+/code/", env.get(_PATHS_TO_DROP)]))
         self._launcher = Launcher(folder, run, scratch, env, once=once)
+        self._background = ExitStack()
 
     def __enter__(self) -> Self:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(self, "terminating", True))
+        if self._cache:
+            self._background.enter_context(saving([self._cache], CACHE_INTERVAL))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._background.close()
         self._launcher.close()
         self._scratch.cleanup()
 

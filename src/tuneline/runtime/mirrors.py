@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from tuneline.records import Record
 from tuneline.store import Store
 
 CHECKPOINT_INTERVAL = 30.0
+CACHE_INTERVAL = 0.5
 _Version = tuple[str, int, int]  # A file's name, size and time of change.
 
 
@@ -104,12 +106,14 @@ class OutputMirror:
 
 
 @contextmanager
-def saving(mirrors: Sequence[OutputMirror | CheckpointMirror]) -> Iterator[None]:
+def saving(
+    mirrors: Sequence["OutputMirror | CheckpointMirror | CompilationCache"], interval: float
+) -> Iterator[None]:
     """Save these in the background, in this order, while the block runs."""
     done = threading.Event()
 
     def loop() -> None:
-        while not done.wait(CHECKPOINT_INTERVAL):
+        while not done.wait(interval):
             with suppress(TunelineError, OSError):  # The last save meets it again, and says so.
                 for mirror in mirrors:
                     mirror.save()
@@ -137,6 +141,7 @@ class CompilationCache:
     def __init__(self, store: Store, prefix: str, folder: Path) -> None:
         self._store, self._prefix, self._folder = store, prefix, folder
         self._shared: set[str] = set()
+        self._lock = threading.Lock()
         folder.mkdir()
 
     @property
@@ -150,16 +155,32 @@ class CompilationCache:
 
     def pull(self) -> None:
         for name in {key.rpartition("/")[2] for key in self._store.list(self._prefix)} - self._shared:
-            with suppress(NotFound):
+            with self._lock, suppress(NotFound):
                 self._store.download(f"{self._prefix}/{name}", self._folder / name)
                 self._shared.add(name)
 
+    def save(self) -> None:
+        """While a task runs: share the entries that are at rest, so that others need not wait for its end."""
+        with self._lock:
+            for name in self._new():
+                if time.time() - (self._folder / name).stat().st_mtime > CACHE_INTERVAL:
+                    self._share(name)
+
     def push(self, *, whole: bool) -> None:
         """Share the new entries; or drop them, if the child was killed and may have left half of one."""
-        for name in set(os.listdir(self._folder)) - self._shared:
-            if whole and (self._folder / name).is_file():
-                self._store.put(f"{self._prefix}/{name}", self._folder / name)
-                self._shared.add(name)
-            elif not whole:
-                with suppress(OSError):
-                    (self._folder / name).unlink()
+        with self._lock:
+            for name in self._new():
+                if whole:
+                    self._share(name)
+                else:
+                    with suppress(OSError):
+                        (self._folder / name).unlink()
+
+    def _new(self) -> list[str]:
+        return [
+            name for name in set(os.listdir(self._folder)) - self._shared if (self._folder / name).is_file()
+        ]
+
+    def _share(self, name: str) -> None:
+        self._store.put(f"{self._prefix}/{name}", self._folder / name)
+        self._shared.add(name)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Run, Task
-from tuneline.runtime.mirrors import CheckpointMirror, OutputMirror, saving
+from tuneline.runtime.mirrors import CHECKPOINT_INTERVAL, CheckpointMirror, OutputMirror, saving
 from tuneline.runtime.output_links import settle_links
 
 
@@ -48,7 +48,7 @@ class TaskFolders:
         """Within it, both are copied to a bucket now and then: the outputs first, so none is left behind."""
         if not self._output_mirror:
             return nullcontext()
-        return saving([self._output_mirror, *([self._mirror] if self._mirror else [])])
+        return saving([self._output_mirror, *([self._mirror] if self._mirror else [])], CHECKPOINT_INTERVAL)
 
     def upload_outputs(self) -> list[str]:
         """Returns a sentence for each thing that cannot be kept."""
