@@ -135,7 +135,7 @@ def test_tuning_starts_from_given_parameters_if_they_lie_in_the_space(initial, f
     assert (outputs["params"]["x"] == initial) is first
 
 
-def test_tuning_goes_on_with_an_earlier_search_under_a_lease_and_is_safe_to_repeat():
+def test_tuning_goes_on_with_an_earlier_search_under_a_lease_and_is_safe_to_repeat(backend):
     search = WIDE.replace("slope", "x").replace("error", "loss")
     first = run("tune", experiment=search, trainer=PRINT_LOSS, max_trials=1)["experiment_id"]
     handle = tuneline.attach(first)

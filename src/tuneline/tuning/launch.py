@@ -20,6 +20,7 @@ from tuneline.records import Command, PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
 from tuneline.tuning.engines.choice import choose_engine, open_tracker
+from tuneline.tuning.experiment.collector import check_readable
 from tuneline.tuning.experiment.importing import to_spec
 from tuneline.tuning.from_python import Space, outside_space, read_search, with_limits
 from tuneline.tuning.search_run import SearchRun
@@ -67,6 +68,8 @@ def of_experiment(
 
     parcel = Parcel(request, dry=dry)
     work: Work = PodTemplate(cwd=str(Path.cwd()))
+    if trainer is None:
+        check_readable(experiment, [each.name for each in spec.also])
     if trainer is not None:
         work = _pack(parcel, trainer, spec, options.get("fixed") or {})
     elif experiment.generated:

@@ -132,6 +132,20 @@ def test_lint_finds_each_mistake_on_its_line(old, new, line, message):
     assert (finding.severity, finding.line) == ("error", line) and message in finding.message
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--objective=loss"], "is not NAME=minimize or NAME=maximize"),
+        (["--objective=loss=minimize", "--objective=loss=maximize"], "named twice"),
+        (["--constraint=val/loss < 1"], "never reads a metric named 'val/loss'"),
+        (["--set=parameters={lr: {values: [1]}}"], "values: is an unknown key"),
+    ],
+)
+def test_the_command_line_refuses_before_anything_starts(arguments, message):
+    refusal = cli("tune", "grid", "--set=constraints=size < 1", *arguments, code=2).stderr
+    assert message in refusal and "--engine embedded" not in refusal
+
+
 def test_katib_never_gets_it_in_silence():
     assert lint_source(BY_HAND, engine="embedded") == []
     (finding,) = lint_source(BY_HAND)

@@ -58,7 +58,7 @@ def conditioned(parameters: Mapping[str, Parameter], name: str, when: Any) -> Di
     if name not in parameters:
         hint = did_you_mean(name, parameters) or f" Use one of: {', '.join(parameters)}."
         raise InputError(f"{name!r} is not a parameter.{hint}")
-    if not isinstance(when, dict) or not when or any(value == "" for value in when.values()):
+    if not isinstance(when, dict) or not when:
         raise InputError(f"The condition of {name} must map parents to values, such as {{optimizer: sgd}}.")
     typed = {
         parent: [_meant(parameters.get(parent.lstrip("-")), as_text(each)) for each in listed]

@@ -119,7 +119,7 @@ def _is_another_kind(value: Any) -> bool:
 
 def _experiments(reports: list[Report]) -> list[Experiment]:
     if any(report.failed for report in reports):
-        raise_errors(_findings(reports))
+        raise_errors(_findings(reports, "embedded"))  # Which engine will run them is not known yet.
     return [Experiment(report.manifest, report.origin) for report in reports]
 
 

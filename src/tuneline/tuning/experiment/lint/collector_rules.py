@@ -4,6 +4,7 @@ import re
 import warnings
 from typing import Any
 
+from tuneline.tuning.experiment.collector import unreadable
 from tuneline.tuning.experiment.filters import ANY_NUMBER, misread_numbers
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import collector_kind
@@ -99,10 +100,6 @@ def _check_names(report: Report, default_filter: bool) -> None:
     for where, name in named:
         if ";" in name:
             report.error(where, "Katib splits metric names at ';'. Rename the metric.")
-        elif default_filter and not re.fullmatch(r"[\w|-]+", name, re.ASCII):
+        elif default_filter and (fault := unreadable(name)):
             say = report.error if where[-1] == "objectiveMetricName" else report.warn
-            say(
-                where,
-                f"Katib's default filter never reads a metric named {shown(name)}. Use only ASCII letters, "
-                "digits, '_' and '-', or set metricsCollectorSpec.source.filter.metricsFormat.",
-            )
+            say(where, fault)
