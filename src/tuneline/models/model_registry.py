@@ -45,11 +45,10 @@ class ModelRegistry:
                     warn(f"{self._store.uri('models')}/{name} is left out: no model can have that name.")
         return names
 
-    @type_checked
-    def versions(self, name: str, last: int | None = None) -> list[Version]:
-        """Every version of a model, or only the `last` so many, oldest first."""
+    def versions(self, name: str) -> list[Version]:
+        """Every version of a model, oldest first."""
         series = self._folder(name).versions
-        return series.readable(series.numbers()[::-1][:last][::-1])
+        return series.readable(series.numbers())
 
     def decisions(self, name: str) -> list[Decision]:
         """Every promotion, refusal and rollback, oldest first."""

@@ -22,7 +22,7 @@ _FEWEST_TRAININGS = 2
 def with_earlier_versions(asked: SearchInputs, search: Experiment, settings: Settings) -> SearchInputs:
     """Best-effort: a search that cannot be used is passed over, with a note."""
     name, count = asked.model_name, int(asked.warm_versions)
-    versions = ModelRegistry().versions(name, last=count) if name and count else []
+    versions = ModelRegistry().versions(name)[-count:] if name and count else []
     if not versions:
         return asked
     if settings.default_engine == "katib":
