@@ -16,6 +16,7 @@ import tuneline
 from tuneline import Choice, Float, InputError, Int
 from tuneline.tuning.algorithms.base import Fate, SamplerFailed
 from tuneline.tuning.algorithms.optuna_pickles import pack
+from tuneline.tuning.algorithms.optuna_rehearsal import rehearse
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -121,3 +122,9 @@ def test_what_cannot_work_is_refused_before_anything_is_stored(options, words):
     with pytest.raises(InputError, match=words):
         tuneline.tune("echo {*}", **given | options)
     assert not list(Path().rglob("run.json"))
+
+
+def test_the_rehearsal_passes_on_what_the_sampler_warns_of():
+    sampler = pack(samplers.CmaEsSampler())
+    (warning,) = rehearse(minimizing(SPACE, "optuna", sampler=sampler))
+    assert warning.startswith("CmaEsSampler: ") and "kind" in warning and "sampled independently" in warning

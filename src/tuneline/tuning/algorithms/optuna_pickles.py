@@ -8,6 +8,7 @@ import threading
 import zlib
 from collections import ChainMap
 from importlib.metadata import version
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -47,13 +48,7 @@ def from_text(text: str) -> Any:
 
 def pack(sampler: object) -> PickledSampler:
     """What the project's own modules define goes whole, as a script's classes do."""
-    name, registered = type(sampler).__name__, cloudpickle.list_registry_pickle_by_value()
-    own = {
-        each.__name__: each
-        for key, each in sys.modules.copy().items()
-        if is_own(each) and key == each.__name__
-    }
-    modules = [own[key] for key in own.keys() - registered]
+    name, modules = type(sampler).__name__, _own_modules()
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -80,6 +75,17 @@ def other_optuna(sampler: PickledSampler) -> str:
     """A likely cause of a failure, as a sentence; or nothing."""
     there, here = sampler.versions["Optuna"], version("optuna")
     return "" if there == here else f" It was made with Optuna {there}, and the driver has {here}."
+
+
+def _own_modules() -> list[ModuleType]:
+    """Those that go by name so far. Optuna is never one, even where it is run from a clone."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    return [
+        module
+        for name, module in sys.modules.copy().items()
+        if is_own(module) and name == module.__name__
+        if name not in registered and name.partition(".")[0] != "optuna"
+    ]
 
 
 def _versions(pickled: str) -> dict[str, str]:

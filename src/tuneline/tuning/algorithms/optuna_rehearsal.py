@@ -31,7 +31,8 @@ def rehearse(spec: SearchSpec) -> list[str]:
     if done.returncode:
         lines = (done.stdout or done.stderr).decode(errors="replace").strip().splitlines()
         cause = " ".join(lines if done.stdout else lines[-1:]) or f"It exited with code {done.returncode}."
-        raise InputError(f"{name} cannot run this search. {cause} Mend that, or choose another algorithm.")
+        fix = "Install it" if cause.startswith("ModuleNotFoundError") else "Change that"
+        raise InputError(f"{name} cannot run this search. {cause} {fix}, or choose another algorithm.")
     return [f"{name}: {warning}" for warning in json.loads(done.stdout)]
 
 
