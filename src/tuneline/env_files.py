@@ -5,8 +5,6 @@ import os
 import re
 from collections.abc import Callable
 
-from dotenv.parser import parse_stream
-
 from tuneline import files
 from tuneline.errors import InputError
 from tuneline.text import pasted_character, read_text
@@ -20,6 +18,8 @@ def read_env_file(path: str | os.PathLike[str], warn: Callable[[str], object] = 
     """The variables that a file sets, as text. Nothing is expanded, and the last of two settings counts."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"env_file is of type {type(path).__name__}. Give the path of a file.")
+    from dotenv.parser import parse_stream  # Few runs have such a file.
+
     variables = {}
     # `dotenv_values` would skip a line that it cannot read.
     for name, value, (text, line), error in parse_stream(io.StringIO(read_text(path))):

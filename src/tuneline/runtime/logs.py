@@ -9,7 +9,6 @@ from functools import cached_property
 
 from tuneline.credentials import credentials, masked_urls
 from tuneline.layout import RunFolder
-from tuneline.printed import plain
 from tuneline.store import Store
 
 _CHUNK_BYTES = 4 << 20
@@ -44,6 +43,8 @@ class LogWriter:
         """The last few lines, as plain text."""
         if not (self._stored_tail or self._buffer):
             return ""
+        from tuneline.printed import plain  # Spares `status` the scanner's patterns.
+
         end = self._masked(self._stored_tail + self._buffer[-_TAIL_BYTES:])
         lines = [line.rstrip() for line in plain(end).split("\n") if line.strip()]
         return "\n".join(line[:_TAIL_WIDTH] for line in lines[-_TAIL_LINES:])

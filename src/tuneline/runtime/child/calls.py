@@ -162,7 +162,6 @@ def rehearse() -> None:
     json.dumps([bind({"value": 0, "objective": "loss"}, _numbers), _numbers(0.0, "loss"), _framework_env()])
     cloudpickle.dumps(Path(call.scratch, SUMMARY_FILE))
     state_of(random.Random(repr(pickle.loads(pickle.dumps(Script())))))
-    Baseline()
 
 
 def _enter(call: Call) -> None:

@@ -96,6 +96,7 @@ def _preload(call: Call) -> bool:
                 # A child that needs a broken module will meet the error itself, and show it.
                 with suppress(Exception):
                     importlib.import_module(name)
+            rehearse()  # What only a first run does, such as filling caches, is then done for every child.
     jax, torch = sys.modules.get("jax._src.xla_bridge"), sys.modules.get("torch.cuda")
     return not (jax and jax.backends_are_initialized()) and not (torch and torch.is_initialized())
 

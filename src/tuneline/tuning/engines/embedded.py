@@ -11,8 +11,6 @@ from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
 from tuneline.options import EngineName
 from tuneline.records import Function, PodTemplate
-from tuneline.tuning.algorithms import registry
-from tuneline.tuning.algorithms.optuna_rehearsal import rehearse
 from tuneline.tuning.catalogue import EMBEDDED
 from tuneline.tuning.experiment.collector import metrics_file
 from tuneline.tuning.experiment.manifest import Experiment
@@ -26,6 +24,9 @@ class EmbeddedEngine:
     inherits_environment = True
 
     def prepare(self, run: SearchRun) -> SearchRun:
+        from tuneline.tuning.algorithms import registry  # Spares `status` the algorithms.
+        from tuneline.tuning.algorithms.optuna_rehearsal import rehearse
+
         own_trial = Experiment(run.experiment or {}) if isinstance(run.work, PodTemplate) else None
         if faults := [*_search_faults(run), *(_trial_faults(run, own_trial) if own_trial else ())]:
             raise InputError(
