@@ -9,9 +9,10 @@ import subprocess
 
 import pytest
 from helpers import REPO
-from katib_bench import LIMIT, SHELL_IMAGE, experiment
+from katib_bench import LIMIT, SHELL_IMAGE, algorithm, experiment
 
-from tuneline import State
+from tuneline import Float, State, tune_async
+from tuneline.jobs.kubernetes.pod_outcomes import has_ended
 
 pytestmark = [pytest.mark.live, pytest.mark.katib, pytest.mark.timeout(3600)]
 
@@ -53,6 +54,31 @@ def test_a_template_in_a_config_map_is_run(bench):
         template[key] = f'status.conditions.#(type=="{kind}")#|#(status=="True")#'
     result = bench.controller.submit(manifest).wait(LIMIT)
     assert (result.params, result.objective.value) == ({"x": 5}, 0.5)
+
+
+@pytest.mark.parametrize(("name", "restarts"), [("tpe", True), ("grid", False)])
+def test_from_a_volume_katib_restarts_only_an_algorithm_that_learns_the_trials_again(bench, name, restarts):
+    """The claim of the suggestion service needs a default StorageClass, or a free volume."""
+    spec = {"algorithm": algorithm(name), "maxTrialCount": 1, "parallelTrialCount": 1}
+    manifest = experiment(f"volume-{name}", "echo loss=0.$X", "123", resumePolicy="FromVolume", **spec)
+    handle = bench.controller.submit(manifest)
+    handle.wait(LIMIT)
+    uid = bench.get(handle.id)["metadata"]["uid"]
+    bench.soon(lambda: not [pod for pod in bench.pods(handle.id) if not has_ended(pod)])
+
+    result = handle.resume(max_trials=2).wait(LIMIT)
+    assert [trial.state for trial in result.trials] == [State.SUCCEEDED] * 2
+    assert (bench.get(handle.id)["metadata"]["uid"] == uid) == restarts
+
+
+def test_a_generated_experiment_is_resumed_and_its_trial_runs_again_here(bench):
+    space = {"x": Float(0, 1)}
+    handle = tune_async("sh -c 'echo loss={x}'", space, minimize="loss", max_trials=1, name="generated")
+    [first] = handle.wait(LIMIT).trials
+    result = handle.resume(max_trials=2).wait(LIMIT)
+    assert result.trials[0] == first and result.trials[1].params != first.params
+    assert "does not know the earlier trials" in result.warnings[0]
+    assert handle.rerun(first) is None
 
 
 def test_a_wrong_primary_container_is_named(bench):

@@ -147,8 +147,14 @@ def experiment_status(experiment, trials, suggestion_failed=False):
     counts |= {"trials": len(trials), "trialMetricsUnavailable": phases.count("MetricsUnavailable")}
     best, reached = optimum(spec["objective"], trials)
     bad = phases.count("Failed") + phases.count("MetricsUnavailable")
-    ending = None
-    if earlier := condition(experiment, "Succeeded") or condition(experiment, "Failed"):
+    ending, earlier = None, condition(experiment, "Succeeded") or condition(experiment, "Failed")
+    restarts = (
+        earlier
+        and earlier["reason"] == "ExperimentMaxTrialsReached"
+        and spec.get("resumePolicy") in ("LongRunning", "FromVolume")
+        and spec["maxTrialCount"] > len(trials)
+    )
+    if earlier and not restarts:
         ending = earlier["type"], "True", earlier["reason"], earlier["message"]
     elif suggestion_failed:
         ending = "Failed", "True", "ExperimentFailed", "Suggestion has failed"
@@ -159,6 +165,8 @@ def experiment_status(experiment, trials, suggestion_failed=False):
     elif len(trials) - phases.count("Running") - phases.count("Pending") >= spec["maxTrialCount"]:
         ending = "Succeeded", "True", "ExperimentMaxTrialsReached", "The budget is spent"
     wanted = [("Created", "True", "ExperimentCreated", "Experiment is created")]
+    if restarts or condition(experiment, "Restarting"):  # It is never cleared.
+        wanted += [("Restarting", "True", "ExperimentRestarting", "Experiment is restarted")]
     wanted += [("Running", str(not ending), "ExperimentRunning", "Experiment is running")] if trials else []
     status = {
         "conditions": conditions(experiment, *wanted, *filter(None, [ending])),

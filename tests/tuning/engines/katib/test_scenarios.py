@@ -192,6 +192,42 @@ def test_a_cancelled_search_can_be_submitted_again(bench):
     handle.delete()
 
 
+@pytest.mark.parametrize("policy", ["LongRunning", "Never"])
+def test_a_finished_search_is_resumed_by_katib_where_its_policy_allows(bench, policy):
+    name, counts = f"resumed-{policy.lower()}", {"maxTrialCount": 1, "parallelTrialCount": 1}
+    handle = bench.controller.submit(experiment(name, "echo loss=0.$X", "12", resumePolicy=policy, **counts))
+    [first], uid = handle.wait(LIMIT).trials, bench.get(name)["metadata"]["uid"]
+    with pytest.raises(tuneline.InputError, match="spent 1 of max_trials=1"):
+        handle.resume()
+
+    assert not bench.controller.attach(name).resume(max_trials=2).status().state.final
+    result = handle.wait(LIMIT)  # A handle from before the resume.
+    assert (result.trials[0], result.params, result.status.total) == (first, {"x": 1}, 2)
+    assert sorted((trial.params["x"], trial.state) for trial in result.trials) == [
+        (x, State.SUCCEEDED) for x in (1, 2)
+    ]
+    now, remembers = bench.get(name), policy == "LongRunning"
+    assert (now["metadata"]["uid"] == uid, bool(condition(now, "Restarting"))) == (remembers, remembers)
+    assert any("in a new Experiment" in warning for warning in result.warnings) != remembers
+
+
+def test_a_cancelled_search_is_resumed_with_its_remaining_budget(bench):
+    manifest = experiment("cut", 'echo loss=0.$X; [ $X = 1 -o -n "$GO" ] || sleep 600')
+    container_of(manifest)["envFrom"] = [{"secretRef": {"name": "cut-go", "optional": True}}]
+    handle = bench.controller.submit(manifest)
+    bench.until(handle, one_done_one_running)
+    handle.cancel()
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "cut-go"}}
+    bench.admin.create(secret | {"stringData": {"GO": "yes"}})
+    trials = cli_json("resume", "cut")["trials"]
+    ends = [(1, "SUCCEEDED"), (2, "CANCELLED"), (2, "SUCCEEDED")]
+    assert sorted((trial["params"]["x"], trial["state"]) for trial in trials) == ends
+    with pytest.raises(tuneline.InputError, match="runs what its image holds"):
+        handle.rerun(0)
+    with pytest.raises(tuneline.InputError, match="only reads it"):
+        bench.from_the_ui(experiment("theirs", "echo loss=1", "1")).resume(max_trials=2)
+
+
 def test_ctrl_c_stops_the_trials_and_keeps_their_logs(bench):
     client = bench.spawn("tune", bench.file(experiment("interrupted", ONE_IS_QUICK)))
     bench.soon(lambda: bench.trials("interrupted") or client.poll() is not None)

@@ -86,7 +86,7 @@ class Deployment:
                 send(cluster, run, side)
         return True
 
-    def restart(self, view: View, journal: Journal) -> Object | None:
+    def restart_counts(self, view: View, journal: Journal) -> Object | None:
         """The counts with which Katib itself takes up the finished Experiment, if it can."""
         search = view.search
         if not (search and is_restartable(search) and self._cluster.can("patch", EXPERIMENTS)):
@@ -99,7 +99,7 @@ class Deployment:
     def reopen(self, view: View, journal: Journal) -> None:
         """Have Katib go on with a finished Experiment, or else make way for a new one."""
         cluster, name = self._cluster, self._run.id
-        if not (counts := self.restart(view, journal)):
+        if not (counts := self.restart_counts(view, journal)):
             cluster.delete(EXPERIMENTS, name)
             return
 

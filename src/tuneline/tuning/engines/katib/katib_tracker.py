@@ -92,7 +92,7 @@ class KatibTracker:
     def check_resume(self, reopening: Reopening) -> Reopening | None:
         run, journal = self._run, self._journal
         tried = journal.tried(run.id)
-        if search_manifest(run, tried) is None:
+        if (manifest := search_manifest(run, tried)) is None:
             return None
         if run.spec.algorithm == "hyperband":
             raise InputError(
@@ -100,14 +100,16 @@ class KatibTracker:
                 reason="Unsupported",
             )
         preflight.check_cluster(self._cluster)
-        preflight.send(self._cluster, run, self.preview()[0], dry_run=True)
-        if not tried or self._deployment.restart(look(self._cluster, run), journal):
+        if self._deployment.restart_counts(look(self._cluster, run), journal):
+            return reopening
+        preflight.send(self._cluster, run, manifest, dry_run=True)
+        if not tried:
             return reopening
         lost = (
             "the grid may repeat some of" if run.spec.algorithm == "grid" else "its algorithm does not know"
         )
         warning = (
-            f"The search was resumed in a new Experiment, so {lost} the {len(tried)} earlier trials. "
+            f"The search was resumed in a new Experiment, so {lost} the earlier trials. "
             "They can still win. Katib remembers only an Experiment with resumePolicy: LongRunning that "
             "has spent its maxTrialCount; the embedded engine always does."
         )

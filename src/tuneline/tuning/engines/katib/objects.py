@@ -18,6 +18,8 @@ BESIDE_LABEL = "tuneline/beside"  # On the Experiment of an initial point; it na
 FINGERPRINT = "tuneline.dev/fingerprint"
 
 SIDECAR = "metrics-logger-and-collector"
+# No service keeps its state on the volume. In a new pod these read the Trials again; the others reject them.
+_RELEARNING = ("random", "tpe", "bayesianoptimization")
 
 
 def side_names(run: SearchRun) -> list[str]:
@@ -59,9 +61,11 @@ def experiment_end(experiment: Object) -> Object | None:
 
 
 def is_restartable(experiment: Object) -> bool:
-    """Whether Katib goes on with it if its `maxTrialCount` is raised."""
-    end, policy = experiment_end(experiment) or {}, experiment["spec"].get("resumePolicy")
-    return end.get("reason") == "ExperimentMaxTrialsReached" and policy in ("LongRunning", "FromVolume")
+    """Whether Katib goes on with it, and knows its trials, if its `maxTrialCount` is raised."""
+    end, spec = experiment_end(experiment) or {}, experiment["spec"]
+    policy, relearns = spec.get("resumePolicy"), spec["algorithm"]["algorithmName"] in _RELEARNING
+    remembers = policy == "LongRunning" or (policy == "FromVolume" and relearns)
+    return remembers and end.get("reason") == "ExperimentMaxTrialsReached"
 
 
 def trial_end(trial: Object) -> Object | None:
