@@ -9,8 +9,12 @@ from helpers import cli
 from katib_bench import experiment
 
 import tuneline
-from tuneline import Choice, Float, InputError
+from tuneline import Choice, Float, InputError, Int
+from tuneline.options import SearchOptions, parse
 from tuneline.tuning import resuming
+from tuneline.tuning.algorithms.base import Fate, Reading
+from tuneline.tuning.algorithms.registry import open_algorithm
+from tuneline.tuning.from_python import read_search
 
 ECHO = "echo loss={x}"
 
@@ -69,6 +73,7 @@ def test_the_time_that_a_search_stood_still_does_not_count():
 def test_a_resume_that_was_cut_short_is_completed_and_two_at_once_are_one():
     search = search_of(max_trials=1)
     reopening = resuming.plan(search.run, search.folder, search.status(), {"max_trials": 2})
+    reopening.time -= 60
     reopening.create(search.folder.store, search.folder.reopening_key(1))
     with pytest.raises(InputError, match="came first, and it goes on with max_trials=2"):
         tuneline.attach(search.id).resume(max_trials=7)
@@ -100,3 +105,19 @@ def test_a_trial_that_replaces_a_lost_one_is_told_its_own_name():
 
     replaced = search.resume(max_trials=2).wait().trials[0]
     assert replaced.name.endswith("-0b") and f"I am {replaced.name}\n" in search.logs(0)
+
+
+def test_hyperband_promotes_the_best_newcomer_of_a_bracket_that_has_widened():
+    hyperband = ("hyperband", {"resource_name": "epochs", "r_l": 9, "eta": 3})
+    options = parse(SearchOptions, {"minimize": "loss", "algorithm": hyperband})
+    spec, proposals = read_search({"x": Float(0, 1), "epochs": Int(1, 9)}, options, "auto")[0], []
+    for total in (7, 13):
+        algorithm = open_algorithm(spec.model_copy(update={"max_trials": total}), 0)
+        for number in range(total):
+            if number < len(proposals):
+                algorithm.adopt(proposals[number])
+            else:
+                proposals.append(algorithm.ask())
+            algorithm.tell(number, Fate.FINISHED, Reading(loss=-number))  # Each beats those before it.
+    assert [each.point["epochs"] for each in proposals] == [1] * 4 + [3, 3, 9] + [1] * 5 + [3]
+    assert proposals[-1].point["x"] == proposals[-2].point["x"]

@@ -47,7 +47,7 @@ class Reopening(Record):
     seconds: float = 0.0  # How long it had run by then.
     limits: dict[str, int | float | None] = {}  # By their names in its spec.
     failures: int = 0  # So many no longer count.
-    warnings: list[str] = []
+    warnings: list[str] = []  # In place of the run's.
 
 
 class Run(Record):
@@ -110,8 +110,7 @@ class Run(Record):
 
     def after(self, reopening: Reopening) -> Self:
         """What a search is once it has been resumed."""
-        warnings = list(dict.fromkeys([*self.warnings, *reopening.warnings]))
-        count = reopening.limits["max_trials"]
+        count, warnings = reopening.limits["max_trials"], reopening.warnings
         return self.model_copy(update={"resumed": reopening, "count": count, "warnings": warnings})
 
     def first_status(self) -> RunStatus:

@@ -59,13 +59,7 @@ class ExperimentHandle(Handle):
                 f"{self.id} is still {final.state}. Wait for it, or cancel it, before resuming.",
                 reason="StillRunning",
             )
-        if (
-            run.resumes <= final.resumes
-        ):  # Otherwise another call has got this far, and this one completes it.
-            reopening = resuming.plan(run, folder, final, asked)
-            run = run.after(
-                reopening.settle(folder.store, folder.reopening_key(reopening.number), durable=True)
-            )
+        run = resuming.record(run, folder, final, asked)
         self.run, self.tracker = run, self._open_tracker(run, folder)
         self.tracker.start(None)
         if (totals := resuming.totals(run, {})) != resuming.totals(run, asked):

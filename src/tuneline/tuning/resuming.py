@@ -14,6 +14,7 @@ from tuneline.tuning.judging import reached_goal
 from tuneline.tuning.search_run import SearchRun
 
 _BUDGETS = ("max_trials", "max_total_steps", "max_duration")
+_PATIENCE = 15.0
 
 
 def totals(run: SearchRun, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,9 +25,26 @@ def totals(run: SearchRun, asked: Mapping[str, Any]) -> dict[str, Any]:
     return limits
 
 
+def record(run: SearchRun, folder: RunFolder, final: RunStatus, asked: Mapping[str, Any]) -> SearchRun:
+    """Store the resume that follows this end, unless another call has. Returns the run after it."""
+    if run.resumes <= final.resumes:
+        reopening = plan(run, folder, final, asked)
+        run = run.after(reopening.settle(folder.store, folder.reopening_key(reopening.number), durable=True))
+        if run.resumed is reopening:
+            return run
+    # That call gets a moment to restart the search. If it has died, this one does.
+    deadline = min(run.resumed.time if run.resumed else 0, time.time()) + _PATIENCE
+    while time.time() < deadline and (folder.summary() or final).resumes < run.resumes:
+        time.sleep(0.1)
+    return run
+
+
 def plan(run: SearchRun, folder: RunFolder, final: RunStatus, asked: Mapping[str, Any]) -> Reopening:
     """The record of the resume, not yet stored. Refuses one that cannot work."""
-    spec, limits, warnings = run.spec, totals(run, asked) | {"goal": run.spec.goal}, []
+    spec, engine = run.spec, engine_named(run.engine)
+    limits = totals(run, asked) | {"goal": spec.goal}
+    outdated = engine.prepare(run.model_copy(update={"warnings": []})).warnings  # They may name a budget.
+    warnings = [warning for warning in run.warnings if warning not in outdated]
     seconds = run.seconds_at(final.finished or time.time())
     if spec.max_duration and (seconds > spec.max_duration or final.reason is Reason.MAX_DURATION_REACHED):
         seconds = spec.max_duration  # Beyond it, the search only waited for someone to notice.
@@ -53,7 +71,7 @@ def plan(run: SearchRun, folder: RunFolder, final: RunStatus, asked: Mapping[str
         failures=forgiven,
         warnings=warnings,
     )
-    engine, resumed = engine_named(run.engine), run.after(reopening)
+    resumed = run.after(reopening)
     reopening.warnings = engine.prepare(resumed).warnings
     if complete := engine.tracker(resumed, folder).check_resume(reopening):
         return complete

@@ -113,7 +113,7 @@ class KatibTracker:
             "They can still win. Katib remembers only an Experiment with resumePolicy: LongRunning that "
             "has spent its maxTrialCount; the embedded engine always does."
         )
-        return reopening.model_copy(update={"warnings": [*reopening.warnings, warning]})
+        return reopening.model_copy(update={"warnings": [*dict.fromkeys([*reopening.warnings, warning])]})
 
     def start(self, lease: float | None) -> None:
         run, store, folder = self._run, self._store, self._folder
