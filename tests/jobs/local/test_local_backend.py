@@ -14,6 +14,7 @@ import tasks
 from helpers import TUNELINE, cli, cli_json, eventually, kill, processes_of, role_of
 
 import tuneline
+from tuneline.jobs.local.processes import MARK, marked
 
 
 def python(source, *args, name="script.py"):
@@ -95,7 +96,8 @@ def test_ctrl_c_cancels_what_it_started_and_only_detaches_from_the_rest():
 
     started = interrupt("map", "--", "sh", "-c", "setsid sleep 600 & sleep 600")
     assert tuneline.attach(started).status().state == "CANCELLED"
-    assert [process for process in processes_of(started) if role_of(process) != "driver"] == []
+    # By their marks, since a driver that is leaving no longer has a command line.
+    assert [process for process, env in marked(f"{started}-") if not env[MARK].endswith("/driver")] == []
 
     detached = cli("map", "--detach", "--", "sleep", "600").stdout.strip()
     interrupt("wait", detached)
