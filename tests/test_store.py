@@ -81,6 +81,14 @@ def test_a_folder_is_synced_again_only_if_it_may_have_changed(store, monkeypatch
     assert events.synced() == [folder / "2", folder]
 
 
+def test_a_folder_that_has_lost_its_last_name_is_synced(store):
+    store.put("runs/a/1", b"", durable=True)
+    store.delete("runs/a/1")
+    with disk_events() as events:
+        store.sync("runs/a")
+    assert events.synced() == [store.folder / "runs/a"]
+
+
 def test_a_write_that_fails_leaves_the_old_bytes_and_nothing_else(store):
     class Broken(io.BytesIO):
         def read(self, size):

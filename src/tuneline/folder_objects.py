@@ -102,8 +102,7 @@ class FolderObjects:
         folders: set[str] = set()
         for key in keys:
             if os.path.isdir(path := self._path(key)):
-                if not (below := self.tree(key)) and path in self._named:
-                    continue
+                below = self.tree(key)
                 files.update(name for name in below if not name.endswith("/"))
                 folders.update(name.rstrip("/") for name in (key, *below) if name not in files)
             elif os.path.isfile(path):

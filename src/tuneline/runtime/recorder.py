@@ -127,7 +127,7 @@ class Recorder:
         """Store the result, with `details` as its other fields. If there is one already, return that."""
         self.log.flush()
         attempt = self.result(outcome, started, **details)
-        self._store.sync(self.prefix)
+        self._store.sync(*(f"{self.prefix}/{name}" for name in ("log", "outputs", "value.pkl", "error.pkl")))
         key = self._folder.result_key(self.task.name, self.task.attempt)
         attempt = attempt.settle(self._store, key, durable=True)
         self._ring()  # The driver gets on while this attempt is tidied away.
