@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1, help="of each sweep")
     parser.add_argument("--trials", type=int, default=48, help="in a sweep")
     parser.add_argument("--seeds", type=int, default=5, help="of halving")
-    parser.add_argument("--peer-trials", type=int, default=50, help="Optuna's budget in halving")
+    parser.add_argument("--peer-trials", type=int, default=40, help="Optuna's budget in halving")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):
         parser.error(f"There is no row {', '.join(sorted(unknown))}. Choose from: {', '.join(ROWS)}.")

@@ -81,14 +81,15 @@ class Metrics:
 
 def _append(series: Series, step: float, value: float | None, time: float | None) -> None:
     count, points = series.count, series.points
+    fields = vars(series)  # A model's own setting of a field would take most of a report's time here.
     if value is not None:
-        series.total += value
-        series.finite += 1
+        fields["total"] += value
+        fields["finite"] += 1
         if series.min is None or value < series.min:
-            series.min = value
+            fields["min"] = value
         if series.max is None or value > series.max:
-            series.max = value
-    series.count, series.latest = count + 1, value
+            fields["max"] = value
+    fields["count"], fields["latest"] = count + 1, value
     # The latest point is always there. It stays only if its number is a multiple of the stride.
     if count % (1 << (count // _MAX_POINTS).bit_length()) and points:
         points.pop()

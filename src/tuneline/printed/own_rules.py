@@ -11,6 +11,7 @@ from tuneline.printed.readings import Place, Printed, Wanted, distance, own_name
 from tuneline.printed.screen import OWN_MARK, Line, Screen, quoted
 
 _REPORTED = re.compile(r"(?<!\S)([^\s=]++)=(\S++)")
+_OF_A_REPORT = distance(Place.REPORT)
 _MAX_HELD = 200
 _PROSE = {"is", "are", "was", "were", "be", "of", "to", "at", "in", "on", "for", "from", "with", "as", "by"}
 
@@ -52,8 +53,9 @@ class OwnRules:
     def _by_report(self, line: Line) -> Iterator[Printed]:
         for name, text in _REPORTED.findall(line.text):
             if numeral := numeral_at(text):
-                self._reported.update({name} & self._wanted.keys())
-                yield Printed(name, numeral.value, distance=distance(Place.REPORT))
+                if name in self._wanted:
+                    self._reported.add(name)
+                yield Printed(name, numeral.value, distance=_OF_A_REPORT)
 
     def _by_pattern(self, pattern: re.Pattern[str], line: Line) -> Iterator[Printed]:
         for name, match, group in pattern_groups(pattern, line.text, next(iter(self._wanted), None)):

@@ -69,6 +69,9 @@ class Screen:
         yield from self._row(rest)
 
     def _row(self, row: str) -> Iterator[Line]:
+        if row.startswith(OWN_MARK) and row.isprintable():  # Reports may come by the thousand.
+            yield Line(row)
+            return
         states = _BACK.split(row)
         for number, state in enumerate(states, 1):
             text, mark, own = _ESCAPES.sub("", state).replace("\0", "").partition(OWN_MARK)
