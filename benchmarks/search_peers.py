@@ -22,16 +22,19 @@ def _best(losses):
     return min(filter(math.isfinite, losses), default=math.inf)
 
 
+def distributions_of(space):
+    return {
+        name: (IntDistribution if isinstance(each, Int) else FloatDistribution)(each.low, each.high, each.log)
+        for name, each in space.items()
+    }
+
+
 def _optuna(sampler, pruner, task, seed):
     pruner = pruner(max_resource=task.steps) if pruner is HyperbandPruner else pruner()
     # Hyperband draws its brackets from the study's name.
     study = optuna.create_study(study_name=str(seed), sampler=sampler(seed=seed), pruner=pruner)
-    distributions = {
-        name: (IntDistribution if isinstance(each, Int) else FloatDistribution)(each.low, each.high, each.log)
-        for name, each in task.space.items()
-    }
     while True:
-        trial = study.ask(distributions)
+        trial = study.ask(distributions_of(task.space))
         losses = task.losses(trial.params)
         for step, loss in enumerate(losses, 1):
             yield loss

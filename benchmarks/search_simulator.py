@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from tuneline.outcomes import Decision
 from tuneline.records import Objective
 from tuneline.tuning.algorithms.base import Fate, Proposal, Reading
+from tuneline.tuning.algorithms.ladder import stops
 from tuneline.tuning.algorithms.registry import open_algorithm
+from tuneline.tuning.algorithms.transfer import Tried, transfer
 from tuneline.tuning.spec import SearchSpec
 
 
@@ -21,19 +23,24 @@ def minimizing(space, algorithm="auto", **options):
 
 @dataclass
 class Trainer:
-    """`losses(point)` gives a loss for each report. NaN diverges, and an exception in the list crashes."""
+    """`losses(point)` gives a loss for each report. NaN diverges, and an exception in the list crashes.
+
+    `also(point)` gives the values of further metrics at each report, by name.
+    """
 
     losses: Callable
     stride: int = 1
     saves: bool = True
     loads: bool = True
     reports: bool = True
+    also: Callable = lambda point: {}
 
 
 @dataclass
 class Trial:
     proposal: Proposal
     losses: list
+    also: dict
     curve: list = field(default_factory=list)
     done: int = 0  # The reports that its process has behind it.
     spent: int = 0
@@ -78,6 +85,11 @@ class Simulation:
         self._retire()
         return self
 
+    def as_earlier(self, space):
+        """What a search of this space learns from it as a warm start."""
+        tried = [Tried(trial.point, trial.fate, trial.journal[-1][1]) for trial in self.trials]
+        return transfer("earlier", tried, stops(self.spec), space)
+
     def replay(self):
         self.algorithm = open_algorithm(self.spec, self.seed)
         for trial in self.trials:
@@ -94,7 +106,11 @@ class Simulation:
             proposal = replace(proposal, notes=json.loads(json.dumps(proposal.notes)))
             self.proposals.append(proposal)
             if proposal.trial == len(self.trials):
-                self.trials.append(Trial(proposal, list(self.trainer.losses(proposal.point))))
+                self.trials.append(
+                    Trial(
+                        proposal, list(self.trainer.losses(proposal.point)), self.trainer.also(proposal.point)
+                    )
+                )
             else:
                 assert self.trials[proposal.trial].fate is Fate.PAUSED, "Only a paused trial can be resumed."
             trial = self.trials[proposal.trial]
@@ -146,10 +162,18 @@ class Simulation:
         return asks
 
     def _reading(self, trial):
+        also = [self._other_reading(trial, goal) for goal in self.spec.also]
         if not self.trainer.reports:
-            return Reading(loss=trial.loss)
+            return Reading(loss=trial.loss, also=[Reading(loss=each.loss) for each in also])
         resumable = self.trainer.saves and bool(trial.curve) and not trial.forgot
-        return Reading(tuple(trial.curve), trial.loss, trial.spent, resumable)
+        return Reading(tuple(trial.curve), trial.loss, trial.spent, resumable, also=also)
+
+    def _other_reading(self, trial, goal):
+        """Its value counts where the objective's does."""
+        values = zip(trial.curve, trial.also[goal.name], strict=False)
+        curve = tuple((step, goal.loss(value)) for (step, _), value in values)
+        best = [loss for _, loss in trial.curve].index(trial.loss) if curve else None
+        return Reading(curve, None if best is None else curve[best][1], score="last")
 
     def _tell(self, trial, fate):
         reading = self._reading(trial)

@@ -46,19 +46,27 @@ class LCBench(Task):
 
     def losses(self, point):
         # Epoch 1 is the untrained model.
-        return self._errors([(epoch, point) for epoch in range(2, self.steps + 2)]).tolist()
+        return self._outcomes([(epoch, point) for epoch in range(2, self.steps + 2)])[:, 0].tolist()
+
+    def error_and_seconds(self, point):
+        """Of a whole training."""
+        return self._outcomes([(self.steps + 1, point)])[0].tolist()
 
     @cached_property
-    def references(self):
+    def random_outcomes(self):
         draws = np.random.default_rng(0).random((2000, len(self.space)))
-        return self._errors([(self.steps + 1, point_at(self.space, each)) for each in draws])
+        return self._outcomes([(self.steps + 1, point_at(self.space, each)) for each in draws])
 
-    def _errors(self, rows):
+    @property
+    def references(self):
+        return self.random_outcomes[:, 0]
+
+    def _outcomes(self, rows):
         inputs = np.array([[epoch, *(point[name] for name in self.space)] for epoch, point in rows], "f4")
         (outputs,) = self._model.run(
             None, {"x_cat": np.full((len(rows), 1), self._code, "i4"), "x_cont": inputs}
         )
-        return 100 - outputs[:, 1].astype(float)
+        return np.column_stack([100 - outputs[:, 1].astype(float), outputs[:, 0]])
 
 
 class TaskSet(Task):

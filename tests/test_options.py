@@ -57,6 +57,8 @@ def test_a_search_that_is_refused_late_has_stored_nothing(workspace):
     ("given", "words"),
     [
         ({"trial_steps": 9}, "Katib cannot pause"),
+        ({"objectives": {"loss": "minimize", "size": "minimize"}}, "Katib cannot search for several"),
+        ({"constraints": ["size < 1"]}, "Katib cannot apply constraints"),
         ({"algorithm": "auto"}, "Katib cannot run the algorithm auto"),
         ({"algorithm": "bayesianoptimization"}, "The parameter x: Katib's bayesianoptimization"),
         ({"algorithm": "cmaes"}, "The algorithm cmaes: Katib's cmaes needs two"),

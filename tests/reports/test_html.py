@@ -7,6 +7,7 @@ import random
 import shutil
 from pathlib import Path
 
+import goals
 import pytest
 import stepping
 from helpers import cli
@@ -79,6 +80,22 @@ def test_a_halving_search_shows_its_rungs_pauses_and_savings(browser):
     assert page.locator("#curves .shapelayer path").count() == 1
     assert "resumed" in page.locator("#curves .legend").text_content()
     assert page.locator("#timeline .point").count() == 5
+
+
+def test_the_front_and_inactive_parameters(browser):
+    space = {"size": tuneline.Int(1, 4), "wasteful": tuneline.Choice([False, True], when={"size": [2, 3]})}
+    options = {"objectives": {"accuracy": "maximize", "seconds": "minimize"}, "algorithm": "grid"}
+    tuneline.tune(goals.trades, space, constraints=["seconds < 3.5"], id="front", **options)
+    page = show(browser, "front")
+    drawn = page.eval_on_selector("#front", "chart => chart.data.map(t => [t.name, t.x, t.y])")
+    assert {name: sorted(zip(x, y, strict=True)) for name, x, y in drawn} == {
+        "not feasible": [(4, 0.75), (4, 1)],
+        "beaten": [(3, 0.5)],
+        "front": [(1, 0.25), (2, 0.5), (3, 0.75)],
+    }
+    rows = [row.split("\t")[1:] for row in page.locator("#on-front tbody tr").all_inner_texts()]
+    assert rows == [["0.75", "3", "3", "false"], ["0.5", "2", "2", "false"], ["0.25", "1", "1", ""]]
+    assert "inactive" in page.locator("#parallel .annotation").all_text_contents()
 
 
 def test_a_thousand_trials(browser):

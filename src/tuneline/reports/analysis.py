@@ -2,18 +2,19 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tuneline.records import RunStatus, TaskStatus
 from tuneline.reports.table import as_text, is_number, named_values, names
 
 MIN_TRIALS_FOR_IMPORTANCE = 5
+INACTIVE = -0.15
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Where each trial lies from 0 to 1, and the labels along the way."""
+    """Where each trial lies from 0 to 1, or else at `INACTIVE`, and the labels along the way."""
 
     name: str
     positions: list[float]
@@ -63,13 +64,22 @@ def axis_of(name: str, values: list[Any]) -> Axis:
 
 def parameter_axes(status: RunStatus) -> list[Axis]:
     rows = [named_values(status, task) for task, _ in scored(status)]
-    return [axis_of(name, [row.get(name) for row in rows]) for name in names(rows)]
+    return [_axis_among(name, rows) for name in names(rows)]
+
+
+def _axis_among(name: str, rows: list[dict[str, Any]]) -> Axis:
+    axis = axis_of(name, [row[name] for row in rows if name in row])
+    if len(axis.positions) == len(rows):
+        return axis
+    places = iter(axis.positions)
+    positions = [next(places) if name in row else INACTIVE for row in rows]
+    return replace(axis, positions=positions, ticks=[(INACTIVE, "inactive"), *axis.ticks])
 
 
 def importance(status: RunStatus, axes: list[Axis]) -> dict[str, float]:
     """Each parameter's share in telling the best trials from the rest, by Optuna's PED-ANOVA."""
     values = [value for _, value in scored(status)]
-    varied = [axis for axis in axes if len(set(axis.positions)) > 1]
+    varied = [axis for axis in axes if len(set(axis.positions) - {INACTIVE}) > 1]
     if not status.objective or not varied or len(values) < MIN_TRIALS_FOR_IMPORTANCE or len(set(values)) < 2:
         return {}
     import optuna
@@ -79,13 +89,14 @@ def importance(status: RunStatus, axes: list[Axis]) -> dict[str, float]:
     space: dict[str, BaseDistribution] = {
         axis.name: FloatDistribution(0, 1)
         if axis.ordered
-        else CategoricalDistribution(sorted(set(axis.positions)))
+        else CategoricalDistribution(sorted(set(axis.positions) - {INACTIVE}))
         for axis in varied
     }
     study = optuna.create_study(direction=status.objective.direction)
     for row, value in enumerate(values):
-        params = {axis.name: axis.positions[row] for axis in varied}
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=value))
+        params = {axis.name: axis.positions[row] for axis in varied if axis.positions[row] != INACTIVE}
+        own = {name: space[name] for name in params}
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=own, value=value))
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
         return dict(optuna.importance.get_param_importances(study, evaluator=evaluator))

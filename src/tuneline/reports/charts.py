@@ -4,27 +4,13 @@ import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from html import escape
-from typing import Any
 
-from tuneline.jobs.progress import describe_values, task_values
 from tuneline.records import Attempt, RunStatus, Series, State, TaskStatus
-from tuneline.reports.analysis import Axis, axis_of, scored, wants_log_scale
+from tuneline.reports.analysis import Axis, axis_of, scored
 from tuneline.reports.pauses import Attempts, Savings
+from tuneline.reports.styling import BEST, COLOURS, Figure, figure, hover, label_of, titled, value_axis, word
 
-Figure = dict[str, Any]
-
-BEST = "#e8590c"
-COLOURS = {
-    State.SUCCEEDED: "#3b6fd4",
-    State.EARLY_STOPPED: "#c99700",
-    State.FAILED: "#c92a2a",
-    State.RUNNING: "#2b9348",
-    State.PENDING: "#7048e8",
-    State.CANCELLED: "#8a94a3",
-}
 _SHADES = ("#cfd8e6", "#a9bde0", "#7c9ddb", "#3b6fd4", "#173f91")  # From the worst fifth to the best.
-_GRID = "#edf0f4"
 
 
 def objective_over_time(status: RunStatus) -> Figure | None:
@@ -34,11 +20,11 @@ def objective_over_time(status: RunStatus) -> Figure | None:
     clock = _Clock(status)
     traces: list[Figure] = [
         {
-            "name": _word(state),
+            "name": word(state),
             "mode": "markers",
             "x": [clock(task.finished) for task, _ in own],
             "y": [value for _, value in own],
-            "text": [_hover(status, task) for task, _ in own],
+            "text": [hover(status, task) for task, _ in own],
             "hoverinfo": "text+y",
             "marker": {"color": COLOURS[state], "size": 8 if len(points) < 200 else 5, "opacity": 0.7},
         }
@@ -46,13 +32,15 @@ def objective_over_time(status: RunStatus) -> Figure | None:
         if (own := [pair for pair in points if pair[0].state is state])
     ]
     values = [value for _, value in points]
-    record = list(itertools.accumulate(values, min if status.objective.direction == "minimize" else max))
+    feasible = [(task, value) for task, value in points if status.excess(task) == 0]
+    better = min if status.objective.direction == "minimize" else max
+    record = list(itertools.accumulate((value for _, value in feasible), better))
     line = {"color": BEST, "shape": "hv", "width": 2}
-    times = [clock(task.finished) for task, _ in points]
+    times = [clock(task.finished) for task, _ in feasible]
     traces.append(
         {"name": "best so far", "mode": "lines", "x": times, "y": record, "line": line, "hoverinfo": "y"}
     )
-    return _figure(traces, _axis(clock.unit, rangemode="tozero"), _value_axis(status.objective.name, values))
+    return figure(traces, titled(clock.unit, rangemode="tozero"), value_axis(status.objective.name, values))
 
 
 def parallel_coordinates(status: RunStatus, axes: list[Axis]) -> Figure | None:
@@ -63,7 +51,7 @@ def parallel_coordinates(status: RunStatus, axes: list[Axis]) -> Figure | None:
     worst_first = sorted(
         range(len(points)), key=lambda row: points[row][1], reverse=status.objective.direction == "minimize"
     )
-    best = next(row for row, (task, _) in enumerate(points) if task is status.best_task)
+    best = [row for row, (task, _) in enumerate(points) if task is status.best_task]
 
     def lines(rows: list[int], colour: str, width: float) -> Figure:
         x = [place for _ in rows for place in [*range(len(axes)), None]]
@@ -81,6 +69,7 @@ def parallel_coordinates(status: RunStatus, axes: list[Axis]) -> Figure | None:
         lines(worst_first[count * fifth // 5 : count * (fifth + 1) // 5], shade, width)
         for fifth, shade in enumerate(_SHADES)
     ]
+    names = [label_of(axis.name) for axis in axes]
     label = {
         "showarrow": False,
         "xanchor": "left",
@@ -88,15 +77,15 @@ def parallel_coordinates(status: RunStatus, axes: list[Axis]) -> Figure | None:
         "bgcolor": "rgba(255,255,255,.85)",
         "font": {"size": 11},
     }
-    return _figure(
-        [*traces, lines([best], BEST, 3)],
-        {"tickvals": list(range(len(axes))), "ticktext": [_label(axis.name) for axis in axes], "side": "top"}
+    return figure(
+        [*traces, lines(best, BEST, 3)],
+        {"tickvals": list(range(len(axes))), "ticktext": names, "side": "top"}
         | {"gridcolor": "#5b6676", "zeroline": False, "range": [-0.15, len(axes) - 0.7], "automargin": True},
-        {"visible": False, "range": [-0.05, 1.05]},
+        {"visible": False, "range": [min(min(axis.positions) for axis in axes) - 0.05, 1.05]},
         showlegend=False,
         margin={"l": 16, "r": 16, "t": 30, "b": 8},
         annotations=[
-            label | {"x": x, "y": y, "text": _label(text)}
+            label | {"x": x, "y": y, "text": label_of(text)}
             for x, axis in enumerate(axes)
             for y, text in axis.ticks
         ],
@@ -113,15 +102,15 @@ def importance_bars(shares: Mapping[str, float]) -> Figure | None:
         "hoverinfo": "skip",
         "width": 0.5,
     }
-    names = {"tickvals": list(range(len(shares))), "ticktext": [f"{_label(name)}  " for name in shares]}
+    names = {"tickvals": list(range(len(shares))), "ticktext": [f"{label_of(name)}  " for name in shares]}
     rows = {
         "range": [max(len(shares), 3) - 0.5, -0.5],
         "automargin": True,
         "showgrid": False,
         "zeroline": False,
     }
-    return _figure(
-        [bars | style], _axis("share", tickformat=".0%", range=[0, 1]), names | rows, showlegend=False
+    return figure(
+        [bars | style], titled("share", tickformat=".0%", range=[0, 1]), names | rows, showlegend=False
     )
 
 
@@ -136,7 +125,7 @@ def learning_curves(
         curves, key=lambda pair: (pair[0] is status.best_task, pair[0].state is State.EARLY_STOPPED)
     ):
         best, stopped = task is status.best_task, task.state is State.EARLY_STOPPED
-        name = "best" if best else _word(task.state)
+        name = "best" if best else word(task.state)
         traces.append(
             {
                 "name": name,
@@ -145,7 +134,7 @@ def learning_curves(
                 "mode": "lines+markers" if stopped else "lines",
                 "x": [step for step, _ in series.curve],
                 "y": [value for _, value in series.curve],
-                "hovertext": _hover(status, task),
+                "hovertext": hover(status, task),
                 "hoverinfo": "text+y",
                 "opacity": 1 if best else 0.7 if len(curves) < 50 else 0.35,
                 "line": {"color": BEST if best else COLOURS.get(task.state), "width": 3 if best else 1.2},
@@ -158,8 +147,8 @@ def learning_curves(
     short = max(series.curve[-1][0] for _, series in curves if series.curve) < 8
     shapes = [_rung_line(rung.step) for rung in halving.rungs[:-1]] if halving else []
     traces += _resumptions(curves, halving) if halving else []
-    return _figure(
-        traces, _axis("step", dtick=1 if short else None), _value_axis(metric, values), shapes=shapes
+    return figure(
+        traces, titled("step", dtick=1 if short else None), value_axis(metric, values), shapes=shapes
     )
 
 
@@ -199,13 +188,13 @@ def timeline(status: RunStatus, attempts: Attempts) -> Figure | None:
         return None
     traces = [
         {
-            "name": _word(state),
+            "name": word(state),
             "type": "bar",
             "orientation": "h",
             "y": [lane for _, lane, _, _ in own],
             "base": [start for _, _, start, _ in own],
             "x": [end - start for _, _, start, end in own],
-            "hovertext": [_hover(status, task) for task, *_ in own],
+            "hovertext": [hover(status, task) for task, *_ in own],
             "hoverinfo": "text",
             "width": 0.7,
             "marker": {
@@ -217,8 +206,8 @@ def timeline(status: RunStatus, attempts: Attempts) -> Figure | None:
     ]
     ticks = list(range(1, len(busy) + 1, 1 + len(busy) // 12))
     spare = max(3 - len(busy), 0) / 2  # So that one or two lanes do not fill the chart.
-    lanes = _axis("slot", range=[len(busy) + 0.5 + spare, 0.5 - spare], showgrid=False, tickvals=ticks)
-    return _figure(traces, _axis(clock.unit, rangemode="tozero"), lanes, barmode="overlay")
+    lanes = titled("slot", range=[len(busy) + 0.5 + spare, 0.5 - spare], showgrid=False, tickvals=ticks)
+    return figure(traces, titled(clock.unit, rangemode="tozero"), lanes, barmode="overlay")
 
 
 def _spans(task: TaskStatus, attempts: Sequence[Attempt]) -> list[tuple[float, float | None]]:
@@ -241,42 +230,3 @@ class _Clock:
 
     def __call__(self, moment: float | None) -> float:
         return round(((moment or self._last) - self._start) / self._size, 4)
-
-
-def _figure(traces: list[Figure], x: Figure, y: Figure, **more: Any) -> Figure:
-    layout = {
-        "xaxis": x,
-        "yaxis": y,
-        "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": "#394251"},
-        "margin": {"l": 56, "r": 12, "t": 28, "b": 44},
-        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
-        "showlegend": True,
-        "hovermode": "closest",
-    }
-    return {"data": traces, "layout": layout | more}
-
-
-def _axis(title: str, **more: Any) -> Figure:
-    return {
-        "title": {"text": _label(title)},
-        "gridcolor": _GRID,
-        "zeroline": False,
-        "automargin": True,
-    } | more
-
-
-def _value_axis(name: str, values: list[float]) -> Figure:
-    return _axis(name, type="log", dtick=1, exponentformat="e") if wants_log_scale(values) else _axis(name)
-
-
-def _label(text: str, most: int = 28) -> str:
-    """Plotly reads a few HTML tags in any text, so users' text is escaped for it too."""
-    return escape(text if len(text) <= most else f"{text[: most - 1]}…", quote=False)
-
-
-def _hover(status: RunStatus, task: TaskStatus) -> str:
-    return f"#{task.index} {_label(describe_values(task_values(status, task)), 120)}"
-
-
-def _word(state: State) -> str:
-    return "paused" if state is State.PENDING else state.lower().replace("_", " ")

@@ -13,6 +13,7 @@ from tuneline.layout import RunFolder
 from tuneline.own_files import mark_own
 from tuneline.records import Attempt, RunStatus, Series, TaskStatus
 from tuneline.reports import analysis, charts
+from tuneline.reports.front_chart import front_chart, judged_metrics
 from tuneline.reports.pauses import Attempts, savings
 from tuneline.reports.subject import Subject, handle_of, output_path
 from tuneline.reports.table import as_text, is_number, named_values, names
@@ -30,10 +31,12 @@ def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
     axes = analysis.parameter_axes(status)
     metrics = Counter(name for task in status.tasks for name in task.metrics)
     metric = status.objective.name if status.objective else next((n for n, _ in metrics.most_common(1)), "")
+    judged = judged_metrics(status)
     attempts = _attempts(handle.folder, status)
     halving = savings(handle.run, status, attempts)
     figures = {
         "objective": charts.objective_over_time(status),
+        "front": front_chart(status),
         "importance": charts.importance_bars(analysis.importance(status, axes)),
         "parallel": charts.parallel_coordinates(status, axes),
         "curves": charts.learning_curves(status, metric, _curves(handle.folder, status, metric), halving),
@@ -52,7 +55,8 @@ def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
         halving=halving,
         values=values,
         value_names=names(values),
-        metric_names=sorted(metrics, key=lambda name: name != metric)[:8],
+        metric_names=[name for name in dict.fromkeys([*judged, metric, *metrics]) if name in metrics][:8],
+        judged=judged,
         figures={name: figure for name, figure in figures.items() if figure},
         max_curves=MAX_CURVES,
         plotly=plotly.get_plotlyjs() if any(figures.values()) else "",
