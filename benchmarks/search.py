@@ -1,69 +1,32 @@
 """Runs the default search and its peers on public learning curves, and prints the ratios."""
 
 import argparse
-import math
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import search_goals
 from search_peers import DEFAULTS, GP_SETUPS, LAST_RELEASE, RANDOM, TPE, TPE_SETUPS
 from search_plot import draw
 from search_proposals import proposal_times
 from search_runs import TRAININGS, Runs
-from search_tasks import TASKS, LCBench, TaskSet
+from search_tables import OURS, final, row, speed_up, steps_to, table, times, verdict, with_error
+from search_tasks import LCBench, TaskSet
 from threadpoolctl import threadpool_limits
 
-OURS = "tuneline"
 SPEED_UPS = {
     LCBench: dict.fromkeys(TPE_SETUPS, 4) | dict.fromkeys(GP_SETUPS, 2),
     TaskSet: {DEFAULTS: 2},
 }
 WHOLE_TRIALS, WORKERS = 50, 8
+PARTS = ("peers", "whole", "workers", "proposals", "conditional", "fronts", "warm")
 
 
-def steps_to(regrets, level):
-    """Until the mean regret is at most `level`."""
-    reached = np.flatnonzero(regrets.mean(axis=0) <= level)
-    return reached[0] + 1 if len(reached) else math.inf
-
-
-def speed_up(ours, peer):
-    return peer.shape[1] / steps_to(ours, final(peer))
-
-
-def final(regrets):
-    return regrets[:, -1].mean()
-
-
-def with_error(regrets):
-    """The final regret, and its standard error over seeds."""
-    by_task = regrets[:, -1].reshape(-1, TASKS)
-    if len(by_task) == 1:
-        return f"{final(regrets):.3f} (1 seed)"
-    return f"{final(regrets):.3f} ± {math.sqrt(by_task.var(axis=0, ddof=1).mean() / by_task.size):.3f}"
-
-
-def times(ratio):
-    return f"{ratio:.1f}x" if ratio else "not reached"
-
-
-def verdict(target, met):
-    return f"{target}: {'met' if met else 'MISSED'}"
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def table(title, *columns):
-    print(f"\n{title}\n")
-    row(*columns)
-    print("|---" * len(columns) + "|")
-
-
-def against_peers(runs, ours, peers):
-    kind = runs.kind
+def against_peers(runs, gaussian):
+    """Returns each way's regrets. `gaussian` has the runs of Optuna's GP sampler, which is slow."""
+    kind, ours = runs.kind, runs.halving()
+    peers = {name: runs.peer(name) for name in (RANDOM, LAST_RELEASE, *TPE_SETUPS)}
+    peers |= {name: own.peer(name) for name, own in gaussian.items() if own.kind is kind and own.seeds}
     title = f"{kind.__name__}, {len(runs.seeds)} seeds"
     table(title, "Way", "Regret after 5", f"After {TRAININGS}", "Speed-up", "On held-out tasks", "Target")
 
@@ -83,6 +46,7 @@ def against_peers(runs, ours, peers):
         variant = runs.halving(**options)
         row(f"{OURS}, {name}", *regrets(variant), "", "", "")
         row("  against Optuna's defaults", "", "", times(speed_up(variant, peers[DEFAULTS])), "", "")
+    return {OURS: ours} | peers
 
 
 def without_steps(sets):
@@ -95,12 +59,12 @@ def without_steps(sets):
         )
 
 
-def with_workers(sets, alone):
+def with_workers(sets):
     marks = (5, 10, TRAININGS)
     title = f"How much sooner {WORKERS} workers reach the regret that one has after so many trainings"
     table(title, "Set", *map(str, marks), "Target")
     for runs in sets:
-        one, steps = alone[runs.kind][: len(runs.seeds) * TASKS], TRAININGS * runs.kind.steps
+        one, steps = runs.halving(), TRAININGS * runs.kind.steps
         # They have twice the budget, so that the clock ends the comparison: at a fifth of the time.
         many = runs.halving(workers=WORKERS, max_total_steps=2 * steps, duration=steps // 5)
         levels = [one.mean(axis=0)[mark * runs.kind.steps - 1] for mark in marks]
@@ -118,9 +82,11 @@ def proposals():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds lcbench/ and taskset/")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--goal-seeds", type=int, default=10, help="for conditions and for two objectives")
     parser.add_argument("--lcbench-seeds", type=int, default=5)
     parser.add_argument("--taskset-seeds", type=int, default=10)
-    parser.add_argument("--gp-seeds", type=int, default=1, help="for Optuna's GP sampler, which is slow")
+    parser.add_argument("--gp-seeds", type=int, nargs=2, default=[5, 1], help="without halving, and with it")
     parser.add_argument("--worker-seeds", type=int, default=3, help="for eight workers, which are slow too")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/tuneline/bench-search")
     parser.add_argument("--plot", type=Path, default=Path("docs/search.svg"))
@@ -132,18 +98,20 @@ def main():
     def runs_of(kind, seeds):
         return Runs(kind, args.data, range(seeds), args.cache)
 
-    sets, curves = [runs_of(LCBench, args.lcbench_seeds), runs_of(TaskSet, args.taskset_seeds)], {}
-    for runs in sets:
-        ours, peers = runs.halving(), {name: runs.peer(name) for name in (RANDOM, LAST_RELEASE, *TPE_SETUPS)}
-        if runs.kind is LCBench and args.gp_seeds:
-            peers |= {name: runs_of(LCBench, args.gp_seeds).peer(name) for name in GP_SETUPS}
-        against_peers(runs, ours, peers)
-        curves[runs.kind] = {OURS: ours} | peers
-    draw(curves, args.plot)
-    without_steps(sets)
-    fewer = [replace(runs, seeds=runs.seeds[: args.worker_seeds]) for runs in sets]
-    with_workers(fewer, {kind: ways[OURS] for kind, ways in curves.items()})
-    proposals()
+    lcbench = runs_of(LCBench, args.lcbench_seeds)
+    sets = [lcbench, runs_of(TaskSet, args.taskset_seeds)]
+    gaussian = {name: runs_of(LCBench, seeds) for name, seeds in zip(GP_SETUPS, args.gp_seeds, strict=True)}
+    parts = {
+        "peers": lambda: draw({runs.kind: against_peers(runs, gaussian) for runs in sets}, args.plot),
+        "whole": lambda: without_steps(sets),
+        "workers": lambda: with_workers([runs_of(runs.kind, args.worker_seeds) for runs in sets]),
+        "proposals": proposals,
+        "conditional": lambda: search_goals.conditional(range(args.goal_seeds)),
+        "fronts": lambda: search_goals.two_objectives(runs_of(LCBench, args.goal_seeds)),
+        "warm": lambda: search_goals.warm_starts(lcbench),
+    }
+    for name in args.parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

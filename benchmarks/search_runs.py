@@ -34,25 +34,42 @@ class Runs:
                 (folder / "partial.npy").replace(file)
             return task.regret(np.load(file))
 
-        return self._each(run)
+        return self.each(run)
 
-    def ours(self, workers=1, algorithm="auto", saves=True, duration=None, **options):
-        """With several workers, a column is one step of the clock."""
+    def ours(
+        self,
+        workers=1,
+        algorithm="auto",
+        saves=True,
+        duration=None,
+        sign=1,
+        earlier=None,
+        found=None,
+        **options,
+    ):
+        """With several workers, a column is one step of the clock.
+
+        Each run adds what it learnt to `found`, and is warm-started from `earlier(row)`. A `sign` of -1 seeks
+        the worst.
+        """
         steps = duration or options.get("max_total_steps") or options["max_trials"] * self.kind.steps
 
         def run(task, seed):
-            spec = minimizing(task.space, algorithm, **options)
-            ran = Simulation(spec, Trainer(task.losses, saves=saves), seed, workers, duration=steps).run()
+            spec = minimizing(task.space, algorithm, warm_start=earlier(seed) if earlier else [], **options)
+            trainer = Trainer(lambda point: [sign * loss for loss in task.losses(point)], saves=saves)
+            ran = Simulation(spec, trainer, seed, workers, duration=steps).run()
+            if found is not None:
+                found.append(ran.as_earlier(task.space))
             times, _, losses = np.transpose(ran.seen)
             return task.regret(losses)[np.searchsorted(times, np.arange(1, steps + 1), side="right") - 1]
 
-        return self._each(run)
+        return self.each(run)
 
     def halving(self, **options):
         steps = self.kind.steps
         return self.ours(**{"trial_steps": steps, "max_total_steps": TRAININGS * steps} | options)
 
-    def _each(self, run):
+    def each(self, run):
         # TaskSet's tasks share their rows, so with one seed they would all have the same luck.
         pairs = product(self.seeds, range(TASKS))
         return np.array([run(open_task(self.kind, self.data, n), seed * TASKS + n) for seed, n in pairs])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuneline.tuning.algorithms.axes import middle, point_at
+from tuneline.tuning.algorithms.axes import middle, point_at, positions_of
 from tuneline.tuning.algorithms.evidence import Evidence
 from tuneline.tuning.algorithms.features import Array, Features
 from tuneline.tuning.algorithms.gaussian import one_thread
@@ -23,6 +23,7 @@ Hope = Callable[[Array], Array]  # Lower is better.
 _OPENING = 8  # Trials before the model is used.
 _ELITE = 5  # The best trials, near which candidates are drawn.
 _MOST_PENDING = 64
+_CROSSES = 64
 
 
 class _Effort(NamedTuple):
@@ -46,13 +47,14 @@ class Auto:
     def __init__(self, spec: SearchSpec, seed: int) -> None:
         self._spec, self._space, self._features = spec, spec.space, Features(spec.space)
         self._stops = stops(spec)
+        self._winners = np.array([positions_of(spec.space, each.best) for each in spec.warm_start])
         # In standard deviations. With halving, a hope that fails costs a fraction of a training.
         self._optimism = 3.5 if len(self._stops) > 1 else 2.5
         draw, shape = np.random.default_rng(seed), (_OPENING, len(spec.space))
         self._latin_hypercube = (draw.random(shape).argsort(axis=0) + draw.random(shape)) / _OPENING
 
     def suggest(self, history: History) -> Suggestion:
-        if (number := len(history.trials)) < _OPENING:
+        if (number := len(history.trials)) < (_OPENING // 2 if self._spec.warm_start else _OPENING):
             spread_out = point_at(self._space, self._latin_hypercube[number])
             return Suggestion(history.first_new([middle(self._space), spread_out]))
         leaders = self._leaders(history.trials)
@@ -79,7 +81,8 @@ class Auto:
         """The sound trials, the best first, if more counts than their loss."""
         if not self._spec.also:
             return []
-        sound = [trial for trial in Evidence(trials, self._stops).ranked if math.isfinite(trial.loss)]
+        ranked = Evidence(trials, self._stops).ranked
+        sound = {trial: trial.loss_at(math.inf) for trial in ranked if math.isfinite(trial.loss)}
         return sorted(sound, key=merits(sound, math.inf, len(self._spec.other_objectives)).__getitem__)
 
     def _models(self, trials: list[Trial], evidence: Evidence, leaders: list[Trial]) -> dict[int, Surrogate]:
@@ -89,11 +92,12 @@ class Auto:
             given = [each for trial in leaders if (each := trial.judged_by(other))]
             if (own := Evidence(given, self._stops, leaders)).ranked:
                 known[other + 1] = own
-        models = {}
+        # Every other point is chosen without the hints, so that a wrong one cannot trap the search.
+        models, hints = {}, self._hints if len(trials) % 2 else []
         for number, own in known.items():
             note = _kernel_note(number)
             kernel: Any = next((t.notes[note] for t in reversed(trials) if note in t.notes), None)
-            models[number] = Surrogate(self._features, own.rows(), kernel, () if number else self._hints)
+            models[number] = Surrogate(self._features, own.rows(), kernel, () if number else hints)
             if evidence.pending:
                 models[number].expect(_positions(evidence.pending[-_MOST_PENDING:]))
         return models
@@ -126,7 +130,17 @@ class Auto:
         for _ in range(effort.refinements):
             more = near(found[hopes.argsort()[:_ELITE]], 64)
             found, hopes = np.vstack([found, more]), np.append(hopes, hope(more))
+        if len(self._winners):
+            more = self._crosses(elite, draw)
+            found, hopes = np.vstack([found, more]), np.append(hopes, hope(more))
         return found[hopes.argsort()]
+
+    def _crosses(self, elite: Array, draw: np.random.Generator) -> Array:
+        """Good points, each with some values of an earlier winner. On new data, only some still hold."""
+        bases, donors = (
+            draw.choice(each, _CROSSES) for each in (np.vstack([elite, self._winners]), self._winners)
+        )
+        return np.where(draw.random(bases.shape) < draw.uniform(0.1, 0.9, (_CROSSES, 1)), donors, bases)
 
 
 def _positions(trials: list[Trial]) -> Array:

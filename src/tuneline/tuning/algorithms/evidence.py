@@ -11,6 +11,7 @@ import numpy as np
 from tuneline.tuning.algorithms.base import Fate
 from tuneline.tuning.algorithms.features import Array
 from tuneline.tuning.algorithms.history import Trial
+from tuneline.tuning.algorithms.outlook import Outlook
 
 _MOST_TRIALS = 128  # A model's cost is cubic.
 _RECENT = 4
@@ -35,6 +36,7 @@ class Evidence:
         self._stops, first = stops, stops[0] if stops else math.inf
         self._known = [trial for trial in trials if not trial.running or trial.progress.step >= first]
         self.pending = [trial for trial in trials if trial.running and trial.progress.step < first]
+        self._outlook = Outlook(self._known, stops)
         self.ranked = sorted(self._known, key=self._loss)
         self._places = {trial.number: place for place, trial in enumerate(first_of_all)}
 
@@ -54,13 +56,14 @@ class Evidence:
         last_gain = 0.0
         higher = [trial for trial in trials if self._level(trial)]
         rows = [
-            (t.positions, 0.0, t.loss_at(self._stops[0]) if t in higher else self._loss(t)) for t in trials
+            (t.positions, 0.0, self._outlook(t, self._stops[0]) if t in higher else self._loss(t))
+            for t in trials
         ]
         for level, stop in enumerate(self._stops[1:], 1):
             first, end = self._stops[0], self._stops[-1]
             passed = [t for t in higher if self._level(t) >= level and math.isfinite(self._loss(t))]
             # What every trial gains by training on would drown the differences between trials.
-            gain = median([t.loss_at(first) - t.loss_at(stop) for t in passed] or [0])
+            gain = median([self._outlook(t, first) - self._outlook(t, stop) for t in passed] or [0])
             last_gain = gain if passed else last_gain
             height = math.log(stop / first, end / first) / 2
             rows += [(t.positions, height, self._loss(t) + gain) for t in higher if self._level(t) == level]
@@ -76,7 +79,7 @@ class Evidence:
         """At its last stop, so that it makes no difference where a trial was pre-empted."""
         if not self._stops or trial.fate is Fate.FINISHED:
             return trial.loss
-        return trial.loss_at(self._stops[self._level(trial)])
+        return self._outlook(trial, self._stops[self._level(trial)])
 
 
 def _thinned(ranked: list[Trial]) -> list[Trial]:

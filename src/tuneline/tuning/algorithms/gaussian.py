@@ -55,6 +55,10 @@ class GaussianProcess:
         variance = self._variance - np.square(cross @ self._whiten.T).sum(axis=1)
         return self._basis(inputs) @ self._trend + cross @ self._weights, np.sqrt(np.maximum(variance, 0))
 
+    def mean(self, inputs: Array) -> Array:
+        cross = self._matern(_gaps(self._scaled(inputs), self._known))
+        return self._basis(inputs) @ self._trend + cross @ self._weights
+
     def nearest(self, inputs: Array) -> NDArray[np.intp]:
         """For each input, the index of the known one that is most like it."""
         nearest: NDArray[np.intp] = _gaps(self._scaled(inputs), self._known).argmin(axis=1)

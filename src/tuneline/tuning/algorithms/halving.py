@@ -21,7 +21,7 @@ class Halving(Scheduler):
         self._changed()
 
     def _changed(self) -> None:
-        self._ladder = Ladder(self._trials, self._rungs, len(self._spec.other_objectives))
+        self._ladder = Ladder(self._trials, [*self._rungs, self._end], len(self._spec.other_objectives))
 
     def _propose(self) -> Proposal | None:
         return self._promotion(closing=False) or self._start() or self._promotion(closing=True)

@@ -9,6 +9,7 @@ from heapq import nsmallest
 from tuneline.tuning.algorithms.base import Fate
 from tuneline.tuning.algorithms.history import Trial
 from tuneline.tuning.algorithms.merits import excess, merits
+from tuneline.tuning.algorithms.outlook import Outlook
 from tuneline.tuning.spec import SearchSpec
 
 ETA = 4  # One trial in this many goes on from a rung.
@@ -34,8 +35,9 @@ def stops(spec: SearchSpec) -> list[int]:
 class Ladder:
     """It keeps what it works out, so a new one is needed when a trial has moved."""
 
-    def __init__(self, trials: list[Trial], rungs: list[int], other_objectives: int) -> None:
-        self._trials, self._rungs, self._others = trials, rungs, other_objectives
+    def __init__(self, trials: list[Trial], stops: list[int], other_objectives: int) -> None:
+        self._trials, self._rungs, self._others = trials, stops[:-1], other_objectives
+        self._stops = stops
         self._standings: dict[int, list[Trial]] = {}
         self._risks: dict[Trial, float] = {}
 
@@ -58,6 +60,10 @@ class Ladder:
     @cached_property
     def furthest(self) -> float:
         return max((trial.progress.step for trial in self._trials), default=0)
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        return Outlook(self._trials, self._stops)
 
     def deserving(self, closing: bool) -> Iterator[Trial]:
         """The trials that have earned their next rung, from the highest rung down."""
@@ -116,7 +122,8 @@ class Ladder:
                 and not self._ended_short(trial, rung)
             ]
             originals: dict[Hashable, Trial] = {}
-            merit = merits([t for t in reached if math.isfinite(t.loss_at(rung))], rung, self._others)
+            outlooks = {t: self._outlook(t, rung) for t in reached if math.isfinite(t.loss_at(rung))}
+            merit = merits(outlooks, rung, self._others)
 
             def rank(trial: Trial) -> tuple[float, ...]:
                 if trial not in merit:

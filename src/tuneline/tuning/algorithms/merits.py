@@ -13,12 +13,12 @@ def excess(trial: Trial, other_objectives: int, step: float | None = None) -> fl
     return sum(gap for gap in gaps if gap is not None and 0 < gap < math.inf)
 
 
-def merits(trials: list[Trial], step: float, other_objectives: int) -> dict[Trial, tuple[float, ...]]:
+def merits(by_loss: dict[Trial, float], step: float, other_objectives: int) -> dict[Trial, tuple[float, ...]]:
     """Feasible trials first, in layers that nothing beats. An objective counts once all have given it."""
-    losses = [trial.loss_at(step) for trial in trials]
+    trials, losses = list(by_loss), list(by_loss.values())
     others = ([t.progress.also[n].loss_at(step) for t in trials] for n in range(other_objectives))
     known = [column for column in others if all(map(math.isfinite, column))]
-    found = {t: (excess(t, other_objectives, step), loss) for t, loss in zip(trials, losses, strict=True)}
+    found = {trial: (excess(trial, other_objectives, step), loss) for trial, loss in by_loss.items()}
     if not known:
         return dict(found)
     vectors = zip(trials, zip(losses, *known, strict=True), strict=True)

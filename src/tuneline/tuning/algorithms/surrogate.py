@@ -45,6 +45,9 @@ class Surrogate:
             spread *= sound[self._fitted.nearest(self._inputs(positions, 0))]
         return mean, spread
 
+    def mean_at(self, positions: Array, heights: Array | float) -> Array:
+        return self._fitted.mean(self._inputs(positions, np.minimum(heights, self._rows.heights.max())))
+
     def as_losses(self, values: Array) -> Array:
         """Undo the standardising. Beyond the best loss, it goes on as among the better half."""
         sound = np.isfinite(self._rows.losses)
@@ -55,7 +58,7 @@ class Surrogate:
         return restored
 
     def _inputs(self, positions: Array, heights: Array | float) -> Array:
-        hints = [hint(self._features.settled(positions)) for hint in self._hints]
+        hints = [hint(self._features.settled(positions), heights) for hint in self._hints]
         return np.column_stack([self._features(positions), np.broadcast_to(heights, len(positions)), *hints])
 
 
@@ -71,5 +74,5 @@ class Hint:
         for _ in range(4):
             self._surrogate = Surrogate(features, rows, self._surrogate.next_kernel.tolist())
 
-    def __call__(self, positions: Array) -> Array:
-        return self._surrogate.predict(positions[:, self._columns])[0]
+    def __call__(self, positions: Array, heights: Array | float) -> Array:
+        return self._surrogate.mean_at(positions[:, self._columns], heights)
