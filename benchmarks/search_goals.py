@@ -12,9 +12,7 @@ from search_tasks import TASKS
 
 
 def conditional(seeds):
-    title = (
-        f"A choice among three models, {search_models.TRIALS} trials, {len(seeds)} seeds: error in percent"
-    )
+    title = f"A choice among three models, {search_models.TRIALS} trials, {len(seeds)} seeds: % error"
     table(title, "Data", OURS, "Optuna TPE", "Target")
     for data in search_models.DATA:
         ways = [

@@ -156,9 +156,9 @@ def test_a_region_that_diverges_late_does_not_take_the_whole_budget():
         assert any(trial.point["x"] <= 0.4 for trial in finished(ran))
 
 
-@pytest.mark.parametrize(("before", "goes_on"), [(1.5, "slow"), (1e9, "quick")])
-def test_a_trial_that_still_falls_fast_goes_on_but_not_for_a_huge_first_loss(before, goes_on):
-    curves = {"quick": [1.0, 1.0], "slow": [before, 1.1 if before < 2 else 9], "poor": [2, 2], "bad": [3, 3]}
-    spec = minimizing({"kind": Choice(list(curves))}, "grid", trial_steps=8, min_trial_steps=2, max_trials=4)
-    ran = Simulation(spec, Trainer(lambda point: [*curves[point["kind"]], *[0.5] * 6])).run()
-    assert [trial.point["kind"] for trial in ran.trials if trial.step > 2] == [goes_on]
+@pytest.mark.parametrize(("start", "goes_on"), [([1.5, 1.1], True), ([1.1, 1.1], False), ([1e9, 9], False)])
+def test_a_trial_that_still_falls_fast_goes_on_but_not_for_a_huge_first_loss(start, goes_on):
+    curves = [[1, 1], start, [2, 2], [3, 3]]
+    spec = minimizing({"n": Int(0, 3)}, "grid", trial_steps=8, min_trial_steps=2, max_trials=4)
+    ran = Simulation(spec, Trainer(lambda point: [*curves[point["n"]], *[0.5] * 6])).run()
+    assert (ran.trials[1].step == 8) == goes_on
