@@ -1,6 +1,5 @@
 """What jobs, batches and experiments all offer."""
 
-import logging
 import os
 import shutil
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 from tuneline.arguments import type_checked
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, WaitTimeout
+from tuneline.files import warn
 from tuneline.jobs.notebook import status_html
 from tuneline.jobs.tracker import Tracker
 from tuneline.layout import RunFolder
@@ -130,7 +130,7 @@ class Handle:
         for warning in status.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                logging.getLogger("tuneline").warning("%s", warning)
+                warn(warning)
 
     def _no_task(self, task: int | str) -> NotFound:
         return NotFound(f"{self.id} has no task {task!r}. See its tasks with: tuneline status {self.id}")

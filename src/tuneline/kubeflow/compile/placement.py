@@ -1,10 +1,10 @@
 """Putting a KFP task of the user's on an accelerator."""
 
-import logging
 from typing import Any
 
 from tuneline.accelerators import parse_accelerator, placement
 from tuneline.errors import InputError, import_extra
+from tuneline.files import warn
 from tuneline.kubeflow.compile.compiler import current_settings
 
 
@@ -27,7 +27,7 @@ def with_accelerator(task: Any, accelerator: str, *, spot: bool = False, provide
         )
     place = placement(hardware, spot, provider or current_settings().provider)
     for notice in place.notices:
-        logging.getLogger("tuneline").warning(notice)
+        warn(notice)
     for resource, count in place.resources.items():
         task.set_accelerator_type(resource).set_accelerator_limit(count)
     for key, value in place.selectors.items():

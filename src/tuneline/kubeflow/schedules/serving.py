@@ -1,6 +1,5 @@
 """The loop behind `tuneline schedule serve`: one `schedule` job for each schedule in the store."""
 
-import logging
 import os
 import secrets
 import socket
@@ -18,6 +17,7 @@ import schedule
 from tuneline.credentials import masked
 from tuneline.durations import spell
 from tuneline.errors import TunelineError
+from tuneline.files import warn
 from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult, owed
 from tuneline.records import State
 from tuneline.settings import Settings
@@ -83,7 +83,7 @@ class Scheduler:
             action(*args)
         except (TunelineError, OSError) as error:
             if self._faults.get(name) != str(error):
-                logging.getLogger("tuneline").warning("%s%s", name and f"{name}: ", masked(str(error)))
+                warn((name and f"{name}: ") + masked(str(error)))
             self._faults[name] = str(error)
         else:
             if name not in self._not_before:

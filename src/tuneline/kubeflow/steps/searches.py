@@ -1,10 +1,10 @@
 """Steps that look for the best parameters: an Experiment of the step's own, someone else's, or a sweep."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 from tuneline.errors import InputError, TaskFailed
+from tuneline.files import warn
 from tuneline.jobs import commands
 from tuneline.jobs.handles import Handle
 from tuneline.jobs.progress import Progress, describe_counts, describe_failures, describe_front
@@ -138,7 +138,7 @@ def _within_space(params: dict[str, Any], space: Space) -> list[dict[str, Any]]:
     if (point := middle(space, held)).keys() <= held.keys():
         return [point]
     if params:
-        logging.getLogger("tuneline").warning("The initial parameters %s are outside the space.", params)
+        warn(f"The initial parameters {params} are outside the space.")
     return []
 
 

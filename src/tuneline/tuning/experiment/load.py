@@ -1,11 +1,11 @@
 """From a file, a template, a dict or an SDK's object to an Experiment."""
 
-import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from tuneline.errors import InputError
+from tuneline.files import warn
 from tuneline.tuning.experiment.lint import Finding, Report, check, normalise, raise_errors
 from tuneline.tuning.experiment.lint.shape import normalise_trial
 from tuneline.tuning.experiment.manifest import API_VERSION, Experiment
@@ -53,7 +53,7 @@ def as_experiment(source: Any, engine: str | None = None) -> Experiment:
     """Like `linted`, logging the warnings."""
     experiment, warnings = linted(source, engine)
     for warning in warnings:
-        logging.getLogger("tuneline").warning("%s", warning)
+        warn(str(warning))
     return experiment
 
 

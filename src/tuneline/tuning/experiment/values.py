@@ -1,7 +1,6 @@
 """The values that a template is rendered with. Whatever was typed is printed as it was typed."""
 
 import json
-import logging
 import math
 import os
 import re
@@ -11,6 +10,7 @@ from enum import Enum
 from typing import Any, Self
 
 from tuneline.errors import InputError
+from tuneline.files import warn
 from tuneline.text import read_text
 from tuneline.tuning.experiment.yaml_reader import BOOLEANS, MAX_DEPTH, NULLS, Bare, read_documents
 
@@ -76,7 +76,7 @@ def load_values(
     if not isinstance(values, dict):
         raise InputError(f"{file} must map names to values, one a line, such as: image: trainer:1.4")
     if file is not None and not values:
-        logging.getLogger("tuneline").warning("%s holds no values. Check that it was saved.", file)
+        warn(f"{file} holds no values. Check that it was saved.")
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():

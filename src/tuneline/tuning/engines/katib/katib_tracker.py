@@ -1,6 +1,5 @@
 """Follows a run that Katib carries out. Whichever clients are watching keep its record in the store."""
 
-import logging
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -10,6 +9,7 @@ from typing import Any
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.stalls import Stall
 from tuneline.errors import InputError, NotFound, SetupError, StoreError
+from tuneline.files import warn
 from tuneline.jobs.kubernetes.access import share_folder
 from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
@@ -118,10 +118,10 @@ class KatibTracker:
     def start(self, lease: float | None) -> None:
         run, store, folder = self._run, self._store, self._folder
         if (ending := Ending.read(store, self._ending_key)) and not ending.resumable:
-            message = (
-                "%s has ended already, and this is its result. To run it anew, first: tuneline delete %s"
+            warn(
+                f"{run.id} has ended already, and this is its result. "
+                f"To run it anew, first: tuneline delete {run.id}"
             )
-            logging.getLogger("tuneline").warning(message, run.id, run.id)
             return
         view = look(self._cluster, run)
         if ending:
