@@ -1,4 +1,4 @@
-"""`render`, `lint` and `templates`."""
+"""`render`, `lint`, `migrate` and `templates`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,12 +36,18 @@ def render_command(source: str, assignments: Sequence[str], values_file: str | N
         click.echo(f"warning: {warning}", err=True)
     for name in (each.name for each in experiments if each.extras):
         click.echo(f"warning: Katib would pass over {name}'s annotation. Run it with tuneline.", err=True)
+    _print_objects([each.manifest for each in experiments], as_json)
+
+
+def _print_objects(objects: list[Any], as_json: bool) -> None:
+    from tuneline.tuning.experiment.yaml_writer import dump
+
     if not as_json:
-        click.echo("---\n".join(each.to_yaml() for each in experiments).encode(), nl=False)
-    elif len(experiments) == 1:
-        print_json(experiments[0].manifest)
+        click.echo("---\n".join(map(dump, objects)).encode(), nl=False)
+    elif len(objects) == 1:
+        print_json(objects[0])
     else:
-        print_json({"apiVersion": "v1", "kind": "List", "items": [each.manifest for each in experiments]})
+        print_json({"apiVersion": "v1", "kind": "List", "items": objects})
 
 
 @click.command("lint")
@@ -73,6 +79,22 @@ def lint_command(
             click.echo(finding)
         click.echo(", ".join(f"{n} {noun[:-1] if n == 1 else noun}" for noun, n in counts.items()), err=True)
     return 2 if errors else 0
+
+
+@click.command("migrate")
+@click.argument("file")
+@json_option
+def migrate_command(file: str, as_json: bool) -> None:
+    """Print a v1alpha2 or v1alpha3 Experiment as v1beta1.
+
+    FILE may be - for standard input. What cannot be converted is named with its line, and exits 2.
+    """
+    from tuneline.tuning.experiment.migrate import migrate
+
+    objects, warnings = migrate(file)
+    for warning in warnings:
+        click.echo(warning, err=True)
+    _print_objects(objects, as_json)
 
 
 @click.group("templates")

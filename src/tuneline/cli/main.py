@@ -19,6 +19,7 @@ _COMMANDS = {
     "demo": "pipeline_commands",
     "render": "experiment_commands",
     "lint": "experiment_commands",
+    "migrate": "experiment_commands",
     "tune": "tune_command",
     "map": "map_command",
     "list": "run_commands",

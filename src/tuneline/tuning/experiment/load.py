@@ -94,12 +94,16 @@ def render_trial_templates(image: str | None = None) -> dict[str, str]:
 
 
 def _read(source: Source, values: Mapping[str, Any]) -> list[Report]:
+    return [normalise(each) for each in read_objects(source, values) if not is_another_kind(each.value)]
+
+
+def read_objects(source: Source, values: Mapping[str, Any]) -> list[Document]:
+    """The objects of a source, of which at least one must be an Experiment."""
     documents = [item for document in load(source, values) for item in _items(document)]
-    ours = [document for document in documents if not _is_another_kind(document.value)]
-    if not ours:
+    if all(is_another_kind(document.value) for document in documents):
         found = ", ".join(str(document.value["kind"]) for document in documents)
         raise InputError(f"{title(source)} holds no Experiment{found and ', only: '}{found}. Check the path.")
-    return [normalise(document) for document in ours]
+    return documents
 
 
 def _items(document: Document) -> list[Document]:
@@ -110,7 +114,7 @@ def _items(document: Document) -> list[Document]:
     return [document]
 
 
-def _is_another_kind(value: Any) -> bool:
+def is_another_kind(value: Any) -> bool:
     match value:
         case {"spec": {"objective": _} | {"trialTemplate": _}} | {"kind": "Experiment" | "StudyJob"}:
             return False

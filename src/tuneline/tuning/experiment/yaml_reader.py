@@ -178,6 +178,8 @@ class _Reader:
         values, characters, deepest, self.deepest = self.values, self.characters, self.deepest, 0
         self.grow(1, len(getattr(event, "value", "")), len(path))
         if isinstance(event, yaml.ScalarEvent):
+            if event.style == "|":  # Its lines are the file's, starting with the next.
+                self.lines[(*path, 0)] = self.line + 1
             bare = tag not in ("!", "str") and (tag or not event.style)
             try:
                 value = self.fill(Bare(event.value) if bare else event.value)

@@ -15,7 +15,7 @@ from tuneline.tuning.experiment.yaml_reader import Path, walk
 
 _UNFILLED = re.compile(r"(?<![${])\{\{? *[A-Za-z_][\w.-]* *\}\}?")
 # Braces are at home in these.
-_FREE_TEXT = {"command", "args", "env", "annotations", "description", "metricsFormat", "list"}
+_FREE_TEXT = {"command", "args", "env", "annotations", "description", "metricsFormat", "list", "rawTemplate"}
 
 
 def read_fields(report: Report, model: type[Struct], value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 from typing import Any
 
 from tuneline.errors import did_you_mean
@@ -28,12 +29,8 @@ def normalise(document: Document) -> Report:
         report.error((), f"this is {shown(value)}, not an Experiment. Start from: tuneline render random")
         return report
     version = value.get("apiVersion", API_VERSION)
-    if re.fullmatch(r"kubeflow\.org/v1alpha\d", str(version)):
-        report.error(
-            ("apiVersion",),
-            f"{version} is an older API version, which Katib no longer serves. Rewrite the file for "
-            f"{API_VERSION}, whose trial template differs; for an example, run: tuneline render random",
-        )
+    if fault := _outdated(value, report.origin.file):
+        report.error(("apiVersion",), fault)
         return report
     if version != API_VERSION:
         report.error(("apiVersion",), f"{shown(version)} is not Katib's API version. Write {API_VERSION}.")
@@ -57,6 +54,33 @@ def normalise_trial(document: Document) -> Any:
     trial = read_fields(report, Job, document.value)
     raise_errors(report.findings)
     return trial
+
+
+def old_version(value: Any) -> str | None:
+    """The version from which `tuneline migrate` would convert an Experiment."""
+    match value:
+        case {"apiVersion": "kubeflow.org/v1alpha2"}:
+            return "v1alpha2"
+        case {"apiVersion": "kubeflow.org/v1alpha3"}:
+            return "v1alpha3"
+        case {"apiVersion": version, "spec": {"trialTemplate": {"goTemplate": _}}} if version == API_VERSION:
+            return "v1alpha3"  # Only its first line was brought up to date.
+    return None
+
+
+def _outdated(value: dict[str, Any], file: str | None) -> str | None:
+    version = value.get("apiVersion")
+    older = f"{version} is an older API version, which Katib no longer serves."
+    if old_version(value):
+        cause = f"{version} has no goTemplate." if version == API_VERSION else older
+        path = shlex.quote(file) if file and not file.startswith("<") else "FILE"
+        return f"{cause} To convert the Experiment, run: tuneline migrate {path}"
+    if re.fullmatch(r"kubeflow\.org/v1alpha\d", str(version)):
+        return (
+            f"{older} `tuneline migrate` converts only v1alpha2 and v1alpha3, so rewrite this one. "
+            "For an example, run: tuneline render random"
+        )
+    return None
 
 
 def _is_left_out(report: Report, key: str) -> bool:
