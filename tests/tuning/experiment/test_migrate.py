@@ -123,8 +123,8 @@ def test_the_usual_experiment_migrates_without_a_word():
         ("- {{(index .HyperParameters 1).Value}}\n- {{(index .HyperParameters 0).Value}}", ["deep", "1e-05"]),
         (
             "{{- /* }} */}}{{$all := .HyperParameters}}{{if gt (len $all) 0}}{{range $all}}\n"
-            '{{if eq .Name "--x" `--rate`}}- lr={{.Value}}{{else if not .Name}}- no{{else}}- {{.Value}}{{end}}'
-            "{{end}}{{else}}- none{{end}}",
+            '{{if eq .Name "--x" `--rate`}}- lr={{.Value}}{{else if not .Name}}- no{{else}}- {{.Value}}'
+            "{{end}}{{end}}{{else}}- none{{end}}",
             ["lr=1e-05", "deep"],
         ),
         (
