@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tuneline.metrics import Metrics
 from tuneline.printed import LogScanner
-from tuneline.records import Collector
+from tuneline.records import Collector, Rank
 
 
 def read(*pieces, **collector):
@@ -84,3 +84,46 @@ LOG_PIECES = st.sampled_from(
 @given(st.lists(LOG_PIECES, max_size=40), st.sampled_from([{}, {"katib": True}, {"json_lines": True}]))
 def test_how_a_log_is_cut_does_not_matter(pieces, collector):
     assert read(*pieces, **collector) == read(b"".join(pieces), **collector)
+
+
+def beside_best(metrics):
+    size, accuracy = metrics.series["size"], metrics.series["acc"]
+    return size.value_beside(accuracy, "max"), size.is_out_of_step(accuracy, "max")
+
+
+@pytest.mark.parametrize("order", [("acc", "size"), ("size", "acc")])
+def test_another_metric_is_read_at_the_objectives_best_step_however_long_the_curve(order):
+    metrics = Metrics("acc", others=["size"])
+    for step in range(1, 3000):
+        for name in order:
+            metrics.add(name, step if name == "size" else -abs(step - 801), Rank.REPORTED, len(name), step)
+    assert beside_best(metrics) == (801, False)
+
+
+@pytest.mark.parametrize(
+    ("log", "found"),
+    [
+        ("size=0|acc=.5 size=1|acc=.9 size=2|acc=.7 size=3|acc=.6", (2, False)),
+        ("size=1|size=2 acc=.9|size=3|size=4 acc=.6", (2, False)),
+        ("acc=.5|size=1|acc=.9|size=2|acc=.7|size=3", (2, False)),
+        ("acc=.1|acc=.5 size=1|acc=.9|acc=.7 size=3", (3, True)),
+        ("size=7|acc=.9|acc=.7", (7, False)),
+    ],
+)
+@pytest.mark.parametrize("katib", [False, True])
+def test_printed_metrics_are_paired_by_their_line_or_else_in_order(log, found, katib):
+    metrics, scanner = Metrics("acc", others=["size"]), LogScanner(Collector(katib=katib), "acc", ["size"])
+    for each in [*scanner.feed(log.replace("|", "\n").encode()), *scanner.finish()]:
+        metrics.add_printed(each, 0)
+    assert beside_best(metrics) == found
+    metrics.add_returned("acc", 0.9, 0)
+    assert beside_best(metrics)[0] == found[0]
+
+
+def test_a_training_that_starts_anew_forgets_the_best_of_the_one_before():
+    first = Metrics("acc")
+    for step, value in enumerate([0.5, 0.99], 1):
+        first.add("acc", value, Rank.REPORTED, 0, step)
+    again = Metrics("acc", first.series)
+    again.add("acc", 0.1, Rank.REPORTED, 0, 1)
+    assert [again.objective.value(each) for each in ("max", "mean")] == [0.1, 0.1]

@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
+from itertools import product
 
 from tuneline.printed import Printed
-from tuneline.records import Rank, Series
+from tuneline.records import Rank, Series, Strategy
 
 MAX_NAMES = 100  # Of each rank, so that a printed configuration cannot crowd out what is reported.
 _MAX_POINTS = 512
@@ -25,6 +26,7 @@ class Metrics:
         self._names = Counter(series.rank for series in self.series.values())
         self._inherited = set(self.series)
         self._steps = 0.0
+        self._pairing = _Pairing(objective, self.series) if objective and others else None
 
     @property
     def objective(self) -> Series | None:
@@ -37,7 +39,7 @@ class Metrics:
 
     def add_printed(self, found: Printed, time: float | None) -> None:
         rank = Rank.LOOSE if found.loose else Rank.PRINTED
-        self.add(found.name, found.value, rank, time, distance=found.distance)
+        self.add(found.name, found.value, rank, time, distance=found.distance, line=found.line)
 
     def add(
         self,
@@ -47,6 +49,7 @@ class Metrics:
         time: float | None,
         step: float | None = None,
         distance: int = 0,
+        line: int = 0,
     ) -> None:
         """Without a `step`, a value follows on from the last."""
         series = self.series.get(name)
@@ -64,6 +67,8 @@ class Metrics:
             if step is not None and series.points and step <= series.step:
                 _cut_back(series, step)
                 self.came_back_at = step if name == self._objective else self.came_back_at
+        if self._pairing and name in self._wanted:
+            self._pairing.note(name, value, (line, time if not line and step is None else step))
         last = series.step
         step = last + 1 if step is None else step
         if name == self._objective and (step != last or not series.points):
@@ -77,6 +82,34 @@ class Metrics:
         if not series.points:
             _append(series, 1, number, time)
         series.latest, series.returned = number, True
+
+
+class _Pairing:
+    """Keeps the values that come together with the objective's best: in one line, one report or one step."""
+
+    def __init__(self, objective: str, series: Mapping[str, Series]) -> None:
+        self._objective, self._series = objective, series
+        self._moment: object = None
+        self._together: dict[str, float | None] = {}
+        self._records: list[Strategy] = []  # Those that the objective has set at this moment.
+
+    def note(self, name: str, value: float, moment: object) -> None:
+        """Call it before the value is added to its series."""
+        if moment != self._moment:
+            self._moment, self._together, self._records = moment, {}, []
+        if name == self._objective:
+            low, high = self._series[name].min, self._series[name].max
+            broken: dict[Strategy, bool] = {
+                "min": low is None or value < low,
+                "max": high is None or value > high,
+            }
+            self._records = [record for record in broken if broken[record] and math.isfinite(value)]
+            for series, record in product(self._series.values(), self._records):
+                series.beside.pop(record, None)
+        else:
+            self._together[name] = value if math.isfinite(value) else None
+        for other, record in product(self._together, self._records):
+            self._series[other].beside[record] = self._together[other]
 
 
 def _append(series: Series, step: float, value: float | None, time: float | None) -> None:
@@ -99,10 +132,16 @@ def _append(series: Series, step: float, value: float | None, time: float | None
 
 
 def _cut_back(series: Series, step: float) -> None:
-    """Drop the points that are about to be run again. The best value stays, since it was reached."""
+    """Drop the points that are about to be run again.
+
+    The best value stays, since this training reached it; but not if the training has started anew.
+    """
     while series.points and series.step >= step:
         _, value, _ = series.points.pop()
         series.count -= 1
         if value is not None:
             series.total -= value
             series.finite -= 1
+    if not series.points:
+        series.min = series.max = None
+        series.count, series.total, series.finite = 0, 0.0, 0  # Thinned points were not subtracted.

@@ -95,6 +95,11 @@ def test_the_front_and_inactive_parameters(browser):
     }
     rows = [row.split("\t")[1:] for row in page.locator("#on-front tbody tr").all_inner_texts()]
     assert rows == [["0.75", "3", "3", "false"], ["0.5", "2", "2", "false"], ["0.25", "1", "1", ""]]
+    cli("report", "front", "--csv")
+    marks = [
+        (row["feasible"], row["front"]) for row in csv.DictReader(Path("front.csv").read_text().splitlines())
+    ]
+    assert sorted(marks) == [("false", "false")] * 2 + [("true", "false")] + [("true", "true")] * 3
     assert "inactive" in page.locator("#parallel .annotation").all_text_contents()
 
 

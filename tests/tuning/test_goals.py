@@ -77,6 +77,30 @@ def test_if_no_trial_is_feasible_the_search_fails_and_names_the_nearest():
     assert len(result.trials) == 2
 
 
+def test_a_trial_that_is_feasible_only_because_it_was_stopped_does_not_win():
+    options = {
+        "maximize": "accuracy",
+        "constraints": "accuracy < 0.2",
+        "trial_steps": 4,
+        "min_trial_steps": 1,
+    }
+    with pytest.raises(ExperimentFailed, match="No trial that was trained to the end met") as raised:
+        tuneline.tune(
+            goals.trades_in_steps, {"size": Int(1, 3)}, max_total_steps=8, max_concurrent=1, **options
+        )
+    stopped = [trial for trial in raised.value.result.trials if trial.step < 4]
+    assert any(trial.metrics["accuracy"] < 0.2 for trial in stopped)
+
+
+def test_guesses_about_a_flag_and_about_a_step_are_warned_of():
+    command = ["sh", "-c", "echo a=9; echo a=1 b=1; echo a=1 b=2", "--verbose", "{wasteful}", "-s", "{size}"]
+    result = tuneline.tune(command, OPTIONAL, objectives={"a": "maximize", "b": "minimize"}, max_trials=1)
+    assert [warning[:40] for warning in result.warnings[:2]] == [
+        "--verbose is taken for the flag of waste",
+        "A trial's best a came with no b, so its ",
+    ]
+
+
 def test_a_trial_that_lacks_a_metric_cannot_win():
     with pytest.raises(ExperimentFailed, match=r"never printed size_mb=NUMBER.*: loss"):
         tuneline.tune("echo loss={size}", SIZES, minimize="loss", constraints="size_mb < 1", max_trials=1)

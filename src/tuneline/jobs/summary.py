@@ -81,15 +81,18 @@ def _of_batch(run: Run, status: RunStatus, ending: Outcome) -> Outcome:
 def _of_search(run: Run, status: RunStatus, ending: Outcome) -> Outcome:
     if ending.state is not State.SUCCEEDED or status.best is not None:
         return ending
-    if broken := [task for task in status.tasks if task.eligible and status.excess(task)]:
+    if broken := [task for task in status.finalists().values() if status.excess(task)]:
         nearest = min(broken, key=lambda task: status.excess(task) or 0)
         values = {each.name: nearest.metrics.get(each.name) for each in status.constraints}
+        whole = " that was trained to the end" * bool(
+            status.trial_steps and nearest.is_whole(status.trial_steps)
+        )
         return Outcome(
             State.FAILED,
             Reason.NO_FEASIBLE_TRIAL,
-            f"No trial met {' and '.join(map(str, status.constraints))}. The nearest is {nearest.name}, with "
-            f"{describe_values(values)} ({describe_values(nearest.params)}). "
-            "Loosen that, or widen the space.",
+            f"No trial{whole} met {' and '.join(map(str, status.constraints))}. "
+            f"The nearest is {nearest.name}, with {describe_values(values)} "
+            f"({describe_values(nearest.params)}). Loosen that, or widen the space.",
         )
     failures = status.failure_groups()
     cause = f"{failures[0].count} failed like this: {failures[0].message}" if failures else ending.message

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,15 @@ def without(command: Sequence[str], names: Collection[str]) -> list[str]:
                 f"Write --{name}={{{name}}} as an argument of its own, or use {{*}}."
             )
     return words
+
+
+def doubtful_flags(command: Sequence[str], names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each flag that `without` would drop with one of these parameters, though it is named otherwise."""
+    for flag, word in pairwise(command):
+        if (name := word[1:-1]) in names and word == f"{{{name}}}" and re.fullmatch(FLAG, flag):
+            letters, own = (re.sub(r"[\W_]", "", each).lower() for each in (flag, name.rpartition(".")[2]))
+            if not (own.startswith(letters) or letters.endswith(own)):
+                yield flag, name
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, Any], folder: Path | None = None) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from itertools import count
 
 from tuneline.printed.numerals import is_cut_short
 from tuneline.printed.readings import Printed
@@ -23,12 +24,13 @@ class KatibRules:
         self.doubts: dict[str, list[str]] = {}
         self._names, self._json_lines = collector.names, collector.json_lines
         self._filters = [re.compile(pattern) for pattern in collector.filters]
+        self._numbers = count(1)
 
     def read(self, data: bytes) -> Iterator[Printed]:
-        for line in plain(data).split("\n"):
+        for line, number in zip(plain(data).split("\n"), self._numbers, strict=False):
             for name, text in _json_pairs(line) if self._json_lines else self._pairs(line):
                 if not self._names or name in self._names:
-                    yield Printed(name, _number(text))
+                    yield Printed(name, _number(text), line=number)
 
     def finish(self) -> Iterator[Printed]:
         return iter(())

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import count
 
 from tuneline.printed.numerals import is_cut_short, numeral_at
 from tuneline.printed.pairs import Pair, PairReader
@@ -25,6 +26,7 @@ class OwnRules:
         self._screen, self._pairs = Screen(), PairReader()
         self._held: dict[tuple[str, int], Printed] = {}  # The latest state of the bars that are not complete.
         self._reported: set[str] = set()
+        self._numbers = count(1)
 
     @property
     def doubts(self) -> dict[str, list[str]]:
@@ -32,12 +34,12 @@ class OwnRules:
         return {each.name: doubts for each in unsure if (doubts := each.doubts)}
 
     def read(self, data: bytes) -> Iterator[Printed]:
-        for line in self._screen.lines(data):
+        for line, number in zip(self._screen.lines(data), self._numbers, strict=False):
             if line.text.startswith(OWN_MARK):
                 found = self._by_report(line)
             else:
                 found = self._by_pattern(self._pattern, line) if self._pattern else self._by_name(line)
-            for printed in found:
+            for printed in (Printed(*each[:-1], number) for each in found):
                 key = (printed.name, printed.distance)
                 if not line.redrawn:
                     yield printed

@@ -40,6 +40,7 @@ class Printed(NamedTuple):
     value: float
     loose: bool = False  # `name: number` or a JSON line, which ranks below `name=number`.
     distance: int = 0
+    line: int = 0  # Values with the same number were printed together.
 
 
 def distance(place: Place, loose: bool = False, naming: Naming = Naming.EXACT) -> int:

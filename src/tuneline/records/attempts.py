@@ -32,6 +32,7 @@ class Series(Model):
     finite: int = 0  # and how many they are.
     returned: bool = False  # `latest` is the function's own result, which outranks all else.
     points: list[tuple[Step, float | None, float | None]] = []  # Step, value and time; thinned when long.
+    beside: dict[Strategy, float | None] = {}  # What was given together with the objective's min and max.
 
     @property
     def curve(self) -> list[tuple[Step, float | None]]:
@@ -67,12 +68,24 @@ class Series(Model):
 
     def value_beside(self, objective: "Series", strategy: Strategy) -> float | None:
         """Its value where the objective's counts, so that the two describe one model; else its latest."""
-        if self.returned or not self.keeps_up_with(objective):
-            return self.latest
-        if strategy == "mean":
+        if strategy == "mean" and self.keeps_up_with(objective):
             return self.value(strategy)
-        step = objective.step_of(strategy)
-        return next((value for at, value in self.curve if at == step), self.latest)
+        return next(iter(self._at_best(objective, strategy)), self.latest)
+
+    def is_out_of_step(self, objective: "Series", strategy: Strategy) -> bool:
+        """Whether it changed, and its value at the objective's best, which was not the last, is unknown."""
+        early = strategy in ("min", "max") and objective.value(strategy) != objective.latest
+        return early and self.min != self.max and not (self.returned or self._at_best(objective, strategy))
+
+    def _at_best(self, objective: "Series", strategy: Strategy) -> list[float | None]:
+        best = {"min": objective.min, "max": objective.max}.get(strategy)
+        if self.returned or best is None or objective.value(strategy) != best:
+            return []
+        if strategy in self.beside:
+            return [self.beside[strategy]]
+        # Given apart, and as often: they are paired in order.
+        steps = [step for step, value in objective.curve if value == best][:1]
+        return [value for step, value in self.curve if step in steps and self.keeps_up_with(objective)]
 
 
 class Event(Model):

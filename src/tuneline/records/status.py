@@ -104,16 +104,23 @@ class RunStatus(Standing, Record):
         return sum(gaps) if len(gaps) == len(values) or any(gaps) else None
 
     def contenders(self) -> dict[int, Vector]:
-        """The losses of the tasks that may win, by position. With halving, a whole training comes first."""
+        """The losses of the tasks that may win, by position."""
         found, objectives = {}, self.objectives
-        for place, task in enumerate(self.tasks if objectives else ()):
-            if task.eligible and (not self.constraints or self.excess(task) == 0):
+        for place, task in self.finalists().items() if objectives else ():
+            if not self.constraints or self.excess(task) == 0:
                 values = ((each, task.metrics.get(each.name)) for each in objectives)
                 losses = [each.loss(value) for each, value in values if value is not None]
                 if len(losses) == len(objectives):
                     found[place] = tuple(losses)
-        whole = (n for n in found if self.trial_steps and self.tasks[n].is_whole(self.trial_steps))
-        return {place: found[place] for place in whole} or found
+        return found
+
+    def finalists(self) -> dict[int, TaskStatus]:
+        """The tasks that may win if they are feasible, by position. With halving, any whole trainings."""
+        eligible = {place: task for place, task in enumerate(self.tasks) if task.eligible}
+        whole = {
+            n: task for n, task in eligible.items() if self.trial_steps and task.is_whole(self.trial_steps)
+        }
+        return whole or eligible
 
     def choose_best(self) -> None:
         contenders = self.contenders()

@@ -50,6 +50,8 @@ def _write(status: RunStatus, file: TextIO) -> None:
     metrics = names(task.metrics for task in status.tasks)
     header = ["index", "name", "state", *(f"param.{name}" for name in params)]
     header += [*(f"metric.{name}" for name in metrics), "attempts", "started", "seconds", "reason", "message"]
+    front, judged = {task.index for task in status.front}, bool(status.other_objectives or status.constraints)
+    header += ["feasible", "front"] * judged
     # All text is quoted, so that a program that splits on ";" cannot find a formula inside a cell either.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(header)
@@ -63,9 +65,10 @@ def _write(status: RunStatus, file: TextIO) -> None:
             *map(values.get, params),
             *map(task.metrics.get, metrics),
         ]
-        writer.writerow(
-            map(_cell, [*row, task.attempts, started, round(task.seconds, 3), task.reason, task.message])
-        )
+        row += [task.attempts, started, round(task.seconds, 3), task.reason, task.message]
+        if judged:
+            row += [None if (excess := status.excess(task)) is None else not excess, task.index in front]
+        writer.writerow(map(_cell, row))
 
 
 def _cell(value: Any) -> Any:

@@ -199,7 +199,9 @@ class Execution:
             return None
         name, series = self._run.objective.name, recorder.metrics.objective
         cause = f"It returned {returned['unclear']}, from which {name} cannot be told."
-        fix = f'Return one number, or a dict such as {{"{name}": 0.2}}.'
+        names = ", ".join([name, *(each.name for each in self._run.other_objectives)])
+        numbers = f"exactly ({names})" if self._run.other_objectives else "one number"
+        fix = f'Return {numbers}, or a dict such as {{"{name}": 0.2}}.'
         if series and series.rank is Rank.REPORTED:
             recorder.warnings.append(f"{cause} What it reported counts instead. {fix}")
             return None

@@ -24,7 +24,7 @@ def with_goals(spec: SearchSpec, objectives: Mapping[str, str] | None, texts: Se
     if first != spec.objective:
         raise InputError(
             f"The objective is to {spec.objective.direction} {spec.objective.name}, but objectives begins "
-            f"with {first.name!r}: {first.direction!r}. Put the same one first, or give only objectives."
+            f"with {first.name!r}: {first.direction!r}. Put the same one first in both."
         )
     constraints = {str(each): each for text in texts for each in read_constraint(text)}
     for constraint in constraints.values():

@@ -30,11 +30,11 @@ def judge(trial: TaskStatus, shown: Measurements, log: str, run: SearchRun) -> N
         missing = f"printed {objective}=NUMBER, nor reported or returned it"
     else:
         missing = f"printed {objective}=NUMBER"
-    names = ", ".join(sorted({*shown.metrics, *metric_names(log)})) or "none"
+    names = ", ".join(sorted({*shown.metrics, *metric_names(log)} - {objective})) or "none"
     message = f"It never {missing}. The metrics that it did print: {names}."
     words = re.escape(objective).replace("_", r"\W?_?")
     near = re.search(rf"(?i).{{0,60}}(?<![\w/-]){words}\W{{1,20}}\d.{{0,40}}", log)
-    if near and run.has_trainer and not pattern:
+    if near and (run.has_trainer or run.engine == "embedded") and not pattern:
         message += f" To read a line such as {near[0].strip()!r}, give metric_pattern."
     trial.outcome = Outcome(State.FAILED, Reason.NO_METRIC, message)
 

@@ -15,7 +15,7 @@ from tuneline.jobs.trainers import Trainer, is_function, split_command
 from tuneline.options import SubmitOptions, TuneAsyncOptions
 from tuneline.params.binding import bind, takes
 from tuneline.params.conditions import conditional
-from tuneline.params.placeholders import check_placeholders, unused, without
+from tuneline.params.placeholders import check_placeholders, doubtful_flags, unused, without
 from tuneline.records import Command, PodTemplate, Work
 from tuneline.tuning.algorithms.axes import middle
 from tuneline.tuning.engines.base import Engine
@@ -146,6 +146,11 @@ def _pack(parcel: Parcel, trainer: Trainer, spec: SearchSpec, fixed: Mapping[str
     if not is_function(trainer):
         check_placeholders(command := split_command(trainer), values, fixed)
         without(command, optional)  # Refuses an argument that cannot be left out.
+        parcel.warnings += [
+            f"{flag} is taken for the flag of {name}, and is left out with it where that is inactive. "
+            f"If it is a switch, move it away from {{{name}}}."
+            for flag, name in doubtful_flags(command, optional)
+        ]
         parcel.warnings += [
             f"fixed gives {name}, but the command has no {{{name}}} or {{*}}, so it never gets that value."
             for name in unused(command, fixed)

@@ -1,10 +1,22 @@
-"""Warnings about a trainer's habits that keep halving, or a budget of steps, from working as it should."""
+"""Warnings about a trainer's habits that keep a search from judging its trials as it should."""
 
 from collections.abc import Iterator
 
 from tuneline.outcomes import State
-from tuneline.records import Attempt, Rank, Series, TaskStatus
+from tuneline.records import Attempt, Rank, Run, Series, TaskStatus
 from tuneline.tuning.spec import SearchSpec
+
+
+def out_of_step(run: Run, name: str, attempt: Attempt) -> Iterator[str]:
+    """`name` is the objective, which the attempt has given."""
+    for other in run.other_metrics:
+        if other in attempt.metrics and attempt.metrics[other].is_out_of_step(
+            attempt.metrics[name], run.strategy(name)
+        ):
+            yield (
+                f"A trial's best {name} came with no {other}, so its last {other} counts, which may be of "
+                'another model. Give them in one report or one line, or use score="last".'
+            )
 
 
 def hindrances(spec: SearchSpec, trial: TaskStatus, attempt: Attempt) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from itertools import chain
 
 from tuneline.outcomes import BUDGET_SPENT, EARLY_STOPPED, OUT_OF_TIME, Outcome, Reason, State
 from tuneline.records import (
@@ -19,7 +20,7 @@ from tuneline.records import (
 )
 from tuneline.tuning.algorithms.base import Fate, Proposal, Reading, SamplerFailed
 from tuneline.tuning.algorithms.registry import open_algorithm
-from tuneline.tuning.engines.hindrances import hindrances
+from tuneline.tuning.engines.hindrances import hindrances, out_of_step
 from tuneline.tuning.engines.own_trials import OwnTrials
 from tuneline.tuning.judging import judge, reached_goal, too_many_failures
 from tuneline.tuning.readings import fate_of, reading_of
@@ -93,9 +94,11 @@ class Search:
             series = attempt.metrics[self._spec.objective.name]
             self._only_prints |= series.rank < Rank.REPORTED and not series.returned
             self._distance = max(self._distance, series.distance)
-            status.warnings = list(
-                dict.fromkeys([*status.warnings, *hindrances(self._spec, status, attempt)])
+            doubts = (
+                hindrances(self._spec, status, attempt),
+                out_of_step(self._run, self._spec.objective.name, attempt),
             )
+            status.warnings = list(dict.fromkeys(chain(status.warnings, *doubts)))
         self._usable += status.eligible
         self._failures += status.state is State.FAILED
         self._ending = self._ending or self._ends_on(status)

@@ -1,6 +1,7 @@
 """Running the part of Go's text/template that trial templates use, and knowing where each line came from."""
 
 import json
+import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -227,15 +228,19 @@ def _index(pairs: Any, position: int) -> Any:
     return _known(pairs)[position]
 
 
+def _of_known(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *values: function(*map(_known, values))
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "and": lambda *values: next((each for each in values if not _known(each)), values[-1]),
     "or": lambda *values: next((each for each in values if _known(each)), values[-1]),
-    "not": lambda value: not _known(value),
+    "not": _of_known(operator.not_),
     "eq": lambda value, *others: _known(value) in map(_known, others),
-    "ne": lambda one, other: _known(one) != _known(other),
-    "lt": lambda one, other: _known(one) < _known(other),
-    "gt": lambda one, other: _known(one) > _known(other),
-    "len": lambda value: len(_known(value)),
+    "ne": _of_known(operator.ne),
+    "lt": _of_known(operator.lt),
+    "gt": _of_known(operator.gt),
+    "len": _of_known(len),
     "index": _index,
     "printf": _printf,
 }
