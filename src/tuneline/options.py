@@ -22,7 +22,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from tuneline.credentials import masked
+from tuneline import pod_settings as pods
+from tuneline.credentials import masked, without_credentials
 from tuneline.durations import Duration, seconds
 from tuneline.errors import InputError, did_you_mean
 
@@ -127,6 +128,7 @@ Names = Annotated[
     Give("a list of names"),
 ]
 Values = Annotated[Mapping[str, Any] | None, AfterValidator(dict), Give("a dict of names and values")]
+Pairs = Mapping[str, str | int] | None
 
 
 class ProfileKeys(TypedDict, total=False):
@@ -164,6 +166,26 @@ class ProfileKeys(TypedDict, total=False):
     """The service account of tasks."""
     driver_service_account: Text
     """The service account of the driver."""
+    node_selector: Annotated[Pairs, PlainValidator(pods.read_selector)]
+    """Labels that a pod's node must have. Here and below, a call's entries are added to the profile's."""
+    tolerations: Annotated[
+        str | Sequence[str | Mapping[str, Any]] | None, PlainValidator(pods.read_tolerations)
+    ]
+    """Taints that pods put up with, as in `"sku=gpu:NoSchedule"`, or tolerations as a pod spec has them."""
+    labels: Annotated[Pairs, PlainValidator(pods.read_labels)]
+    """Labels of every Job and pod."""
+    annotations: Annotated[Pairs, PlainValidator(pods.read_annotations)]
+    """Annotations of every Job and pod."""
+    image_pull_secrets: Annotated[str | Sequence[str] | None, PlainValidator(pods.read_names)]
+    """Secrets with which nodes pull the image."""
+    priority_class: Text
+    """The PriorityClass of every pod."""
+    disk: Annotated[str | None, PlainValidator(pods.read_disk)]
+    """The room that a task needs on its node's disk, for data and checkpoints, such as `"100Gi"`."""
+    run_as_user: Annotated[int | Literal["assigned"] | None, PlainValidator(pods.read_user)]
+    """The user id of pods. `"assigned"` leaves it to the cluster. On OpenShift neither need be said."""
+    pod: Annotated[Mapping[str, Any] | None, PlainValidator(pods.read_patch)]
+    """A patch for all else in a pod, such as `{"runtimeClassName": "nvidia"}`."""
     poll_interval: Annotated[float | None, Field(gt=0), Give("a positive number of seconds")]
     """How often a client asks Katib again, besides watching."""
     kfp_host: Text
@@ -360,11 +382,18 @@ def parse(kind: type[Options], given: Mapping[str, object]) -> Options:
         elif value is not None:
             try:
                 parsed[name] = _adapter(hints[name]).validate_python(value)
-            except ValidationError:
-                faults.append(f"{name} is {value!r:.200}. Give {hints[name].__metadata__[-1].wanted}.")
+            except ValidationError as error:
+                faults.append(f"{name} is {without_credentials(value)!r:.200}. {_fix(hints[name], error)}")
     if faults:
         raise InputError(masked("\n".join(faults)))
     return cast(Options, parsed)
+
+
+def _fix(hint: Any, error: ValidationError) -> str:
+    """What the option's `Give` says; without one, its validator's own words."""
+    last = hint.__metadata__[-1]
+    words = f"Give {last.wanted}" if isinstance(last, Give) else str(error.errors()[0]["ctx"]["error"])
+    return words if words.endswith((".", "?")) else f"{words}."
 
 
 def only(kind: type[Options], options: Mapping[str, object]) -> Options:

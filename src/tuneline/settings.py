@@ -6,20 +6,25 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, Unpack, cast
+from typing import Annotated, Any, Literal, TypeVar, Unpack, cast
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from tuneline import pod_settings as pods
 from tuneline.arguments import type_checked
-from tuneline.credentials import masked, without_credentials
+from tuneline.credentials import holds_credential, masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
 from tuneline.options import Backend, EngineName, ProfileKeys, Provider, parse
+from tuneline.pod_patches import merged
 from tuneline.text import pasted_character, read_text
 
 CONFIG_FILE = "tuneline.toml"
 _BACKSLASH = "In TOML, put text that has a backslash in single quotes."
+# The profile has what the cluster demands of every pod, so a call adds to it.
+_ADDED = ("node_selector", "tolerations", "labels", "annotations", "image_pull_secrets", "pod")
+_JSON = {"rates": '{"gpu-l4": 0.7}', "tolerations": '["sku=gpu:NoSchedule"]', "image_pull_secrets": '["hub"]'}
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -57,6 +62,16 @@ class Settings(BaseModel):
     service_account: str | None = None
     driver_service_account: str = "tuneline"
 
+    node_selector: Annotated[dict[str, str], BeforeValidator(pods.read_selector)] = {}
+    tolerations: Annotated[list[dict[str, Any]], BeforeValidator(pods.read_tolerations)] = []
+    labels: Annotated[dict[str, str], BeforeValidator(pods.read_labels)] = {}
+    annotations: Annotated[dict[str, str], BeforeValidator(pods.read_annotations)] = {}
+    image_pull_secrets: Annotated[list[str], BeforeValidator(pods.read_names)] = []
+    priority_class: Annotated[str | None, BeforeValidator(lambda name: name and pods.read_name(name))] = None
+    disk: Annotated[str | None, BeforeValidator(lambda size: size and pods.read_disk(size))] = None
+    run_as_user: Annotated[int | Literal["assigned"] | None, BeforeValidator(pods.read_user)] = None
+    pod: Annotated[dict[str, Any], BeforeValidator(pods.read_patch)] = {}
+
     poll_interval: _Number = Field(default=10.0, gt=0)
 
     kfp_host: str | None = None
@@ -85,17 +100,22 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
     """Resolve the settings. A folder store comes back as an absolute path."""
     config = find_config()
     values = _profile(config, profile or os.environ.get("TUNELINE_PROFILE"))
-    explicit: dict[str, Any] = _environment() | {
-        name: value for name, value in given.items() if value is not None
-    }
+    variables, called = _environment(), {name: value for name, value in given.items() if value is not None}
+    explicit: dict[str, Any] = variables | called
     explicit |= {name: os.fspath(value) for name, value in explicit.items() if isinstance(value, os.PathLike)}
     if "include" in explicit:
         explicit["include"] = parse(ProfileKeys, {"include": explicit["include"]})["include"]
-    settings = checked(Settings, values | explicit, "setting")
+    settings = checked(Settings, values | explicit | _added(values, variables, called), "setting")
     for name, value in settings:
-        refuse_password(str(value), f"The setting {name}")
         if isinstance(value, str):
+            refuse_password(value, f"The setting {name}")
             _check_text(name, value)
+        elif name in _ADDED and holds_credential(value):
+            raise InputError(
+                f"The setting {name} holds what looks like a credential, which would be stored. "
+                "Put it in a Secret, and name that instead.",
+                reason="Credential",
+            )
 
     def absolute(name: str, path: str) -> str:
         base = config.parent if config and name not in explicit else Path.cwd()
@@ -111,6 +131,14 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
     if "://" not in store:
         store = absolute("store", store)
     return settings.model_copy(update={"store": store.rstrip("/") or "/"})
+
+
+def _added(*layers: dict[str, Any]) -> dict[str, Any]:
+    total: dict[str, Any] = {}
+    for layer in layers:
+        given = {name: layer[name] for name in _ADDED if name in layer}
+        total = merged(total, checked(Settings, given, "setting").model_dump(include=set(given)))
+    return total
 
 
 def find_config() -> Path | None:
@@ -133,7 +161,7 @@ def checked(model: type[M], values: dict[str, Any], noun: str) -> M:
     except ValidationError as error:
         faults += [
             f"The {noun} {'.'.join(map(str, fault['loc']))} is {without_credentials(fault['input'])!r}: "
-            f"{fault['msg'].removeprefix('Value error, ')}."
+            f"{fault['msg'].removeprefix('Value error, ')}{'' if fault['msg'][-1] in '.?' else '.'}"
             for fault in error.errors()
         ]
     if faults:
@@ -192,11 +220,12 @@ def _environment() -> dict[str, Any]:
     values: dict[str, Any] = {
         name: value for name in Settings.model_fields if (value := os.environ.get(f"TUNELINE_{name.upper()}"))
     }
-    if "rates" in values:
+    for name in values.keys() & {*_JSON, *_ADDED}:
         try:
-            values["rates"] = json.loads(values["rates"])
+            values[name] = json.loads(values[name])
         except ValueError:
-            raise InputError('TUNELINE_RATES must be JSON, such as {"gpu-l4": 0.7}.') from None
+            example = _JSON.get(name, '{"name": "value"}')
+            raise InputError(f"TUNELINE_{name.upper()} must be JSON, such as {example}.") from None
     return values
 
 

@@ -98,7 +98,7 @@ class Cluster:
     def create(self, manifest: Object, *, dry_run: bool = False) -> Object:
         """Create a named object, or return the one that has its name: a lost reply cannot make two."""
         resource, name = Resource.of(manifest), name_of(manifest)
-        query = {"dryRun": "All" if dry_run else None}
+        query = {"dryRun": "All", "fieldValidation": "Strict"} if dry_run else {}  # Else a typo is dropped.
 
         def attempt() -> Object:
             try:

@@ -71,4 +71,7 @@ class Lease:
             "backoffLimit": 0,
             "template": self._template | {"spec": pod},
         }
-        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": self.name}, "spec": spec}
+        metadata = self._template.get("metadata", {}) | {
+            "name": self.name
+        }  # A policy may ask for its labels.
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}

@@ -65,9 +65,10 @@ class Submission:
         run = run.model_copy(update={"fingerprint": digest_of(chosen)})
         if run.settings.backend == "kubernetes":
             from tuneline.cluster.apiserver import pinned  # The Kubernetes client takes seconds to import.
+            from tuneline.cluster.openshift import with_assigned_user
 
             # So that a later `wait` cannot stray to another cluster.
-            run = run.model_copy(update={"settings": pinned(run.settings)})
+            run = run.model_copy(update={"settings": with_assigned_user(pinned(run.settings))})
         else:
             run = run.model_copy(update={"environment": environment.marks(run)})
         notices = self.open_tracker(run, folder).check()

@@ -52,7 +52,10 @@ def share_folder(settings: Settings, store: Store, prefix: str) -> None:
         user = pod_user(settings)
         for folder, _, _ in os.walk(store.local_path(prefix)):
             try:
-                os.chown(folder, user, user, follow_symlinks=False)
+                if user:
+                    os.chown(folder, user, user, follow_symlinks=False)
+                else:
+                    os.chmod(folder, 0o777)
             except FileNotFoundError:
                 continue
             except PermissionError:  # An NFS server that squashes root leaves only this.

@@ -154,7 +154,7 @@ class KubernetesBackend:
             )
         if error.status in (400, 422):
             return InputError(
-                f"The cluster refuses this pod: {error.detail}. Check cpu, memory, secrets and volumes."
+                f"The cluster refuses this pod: {error.detail}. Check the options that shape it."
             )
         return error
 

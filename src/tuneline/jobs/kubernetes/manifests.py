@@ -14,7 +14,7 @@ _UNIT_TTL_SECONDS = 3600  # The driver removes finished units; this is for one t
 
 def driver_job(run: Run) -> Object:
     """It outlives evictions and crashes, never has two pods at once, and removes itself when it ends."""
-    template = pods.driver_pod(run.settings, [pods.PYTHON, "-m", DRIVER_MODULE, run.id])
+    template = pods.driver_pod(run, [pods.PYTHON, "-m", DRIVER_MODULE, run.id])
     spec = {"backoffLimit": _DRIVER_CRASHES, "ttlSecondsAfterFinished": 0, **_on_disruption("Ignore")}
     return job(run, DRIVER, template, spec)
 
@@ -36,10 +36,11 @@ def trial_job(run: Run, unit: str, task: Task) -> Object:
     # As on Katib, so that the trial's shell is not process 1, which would ignore SIGTERM.
     pod = {"shareProcessNamespace": True} | template["spec"] | {"restartPolicy": "Never"}
     container = next(each for each in pod["containers"] if each["name"] == task.container)
-    pods.apply_options(run, pod, container)
     metadata = template.get("metadata") or {}
     metadata["labels"] = pods.NO_ISTIO | (metadata.get("labels") or {})
-    built = _unit_job(run, unit, {"metadata": metadata, "spec": pod})
+    template = {"metadata": metadata, "spec": pod}
+    pods.apply_options(run, template, container)
+    built = _unit_job(run, unit, template)
     for field in ("labels", "annotations"):
         built["metadata"][field] = ((own.get("metadata") or {}).get(field) or {}) | built["metadata"][field]
     if deadline := own["spec"].get("activeDeadlineSeconds"):
@@ -51,16 +52,16 @@ def probe_jobs(run: Run, key: str) -> tuple[Object, Object]:
     """`doctor`'s two pods: one set up as the driver is, and one as a task is."""
     command = [pods.PYTHON, "-m", "tuneline.jobs.kubernetes.probe", key]
     spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": 60}
-    as_driver = job(run, DRIVER, pods.driver_pod(run.settings, [*command, "--rights"]), spec)
+    as_driver = job(run, DRIVER, pods.driver_pod(run, [*command, "--rights"]), spec)
     return as_driver, job(run, "task", pods.runner_pod(run, command), spec)
 
 
 def job(run: Run, unit: str, template: Object, spec: Object) -> Object:
     """A Job that is named and labelled as a part of the run."""
-    metadata = {
+    metadata: Object = {
         "name": job_name(run, unit),
-        "labels": run_labels(run, unit),
-        "annotations": {"tuneline/id": run.id},
+        "labels": run.settings.labels | run_labels(run, unit),
+        "annotations": run.settings.annotations | {"tuneline/id": run.id},
     }
     if run.settings.namespace:
         metadata["namespace"] = run.settings.namespace

@@ -9,6 +9,7 @@ from tuneline.cluster.resources import JOB_SETS, SERVICES, Object, condition, na
 from tuneline.errors import SetupError
 from tuneline.jobs.kubernetes import pods
 from tuneline.jobs.kubernetes.labels import run_labels
+from tuneline.jobs.kubernetes.shaping import shape_task
 from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Run, State
 
@@ -56,7 +57,7 @@ def manifests(run: Run, unit: str, job: Object) -> list[Object]:
     service = {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": job["metadata"] | {"labels": labels},
+        "metadata": job["metadata"] | {"labels": run.settings.labels | labels},
         "spec": {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": True},
     }
     return [job, copy.deepcopy(service)]
@@ -152,13 +153,13 @@ def _pathways_head(run: Run, on_tpu: Object, servers: list[Object], address: str
     container["env"] += pods.variables({"TUNELINE_PATHWAYS": f"grpc://{address}:{_PROXY_PORT}"})
     # As sidecars they end with the user's code, so that the Job can complete.
     sidecar = {"restartPolicy": "Always", "resources": {"requests": {"cpu": "2", "memory": "8Gi"}}}
-    head["spec"]["initContainers"] = [server | copy.deepcopy(sidecar) for server in servers]
+    head["spec"].setdefault("initContainers", []).extend(each | copy.deepcopy(sidecar) for each in servers)
     return head
 
 
 def _pathways_worker(run: Run, container: Object) -> Object:
     """It has the run's label and no unit's, so that the unit is running only when its head is."""
-    template = pods.restricted_pod(None, [])
+    template = pods.restricted_pod(None, [], user=pods.pod_user(run.settings))
     template["metadata"]["labels"] |= run_labels(run)
     pod = template["spec"]
     pod |= {
@@ -169,6 +170,7 @@ def _pathways_worker(run: Run, container: Object) -> Object:
     if run.settings.service_account:
         pod["serviceAccountName"] = run.settings.service_account
     pods.task_placement(run).apply(pod, container)
+    shape_task(template, run.settings, container["name"])
     return template
 
 

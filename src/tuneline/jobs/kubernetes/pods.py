@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from tuneline.accelerators import Placement, parse_accelerator, placement
 from tuneline.cluster.resources import Object
+from tuneline.jobs.kubernetes.shaping import shape_helper, shape_task
+from tuneline.pod_patches import MAIN
 from tuneline.records import Run
 from tuneline.settings import Settings
 
-CONTAINER = "main"
+CONTAINER = MAIN
 PYTHON = "python3"
 GRACE_SECONDS = 60
 CHECKPOINT_ROOT = "/mnt/tuneline-checkpoints"
@@ -27,16 +29,18 @@ def variables(values: Mapping[str, str | None]) -> list[Object]:
     return [{"name": name, "value": escape(value)} for name, value in values.items() if value is not None]
 
 
-def pod_user(settings: Settings) -> int:
+def pod_user(settings: Settings) -> int | None:
     """On a shared claim pods are the client's user, so that each can write in the other's folders."""
-    return (os.getuid() if settings.store_claim else 0) or _USER
+    if settings.run_as_user == "assigned":
+        return None
+    return settings.run_as_user or (os.getuid() if settings.store_claim else 0) or _USER
 
 
 def task_placement(run: Run) -> Placement:
     return placement(parse_accelerator(run.options.accelerator), run.options.spot, run.settings.provider)
 
 
-def restricted_pod(image: str | None, command: Sequence[str], *, user: int = _USER) -> Object:
+def restricted_pod(image: str | None, command: Sequence[str], *, user: int | None = _USER) -> Object:
     """The template of a pod with one container, no rights and a tiny request."""
     container = {
         "name": CONTAINER,
@@ -55,9 +59,7 @@ def restricted_pod(image: str | None, command: Sequence[str], *, user: int = _US
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": user,
-                "runAsGroup": user,
-                "fsGroup": user,
+                **dict.fromkeys(["runAsUser", "runAsGroup", "fsGroup"] if user else [], user),
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
@@ -91,14 +93,16 @@ def store_pod(settings: Settings, command: Sequence[str]) -> Object:
     return template
 
 
-def driver_pod(settings: Settings, command: Sequence[str]) -> Object:
+def driver_pod(run: Run, command: Sequence[str]) -> Object:
     """The only pod that holds a token for the Kubernetes API."""
+    settings = run.settings
     template = store_pod(settings, command)
     template["spec"] |= {
         "serviceAccountName": settings.driver_service_account,
         "automountServiceAccountToken": True,
     }
     template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "50m", "memory": "256Mi"}}
+    shape_helper(template, settings, task_placement(run))
     return template
 
 
@@ -113,13 +117,13 @@ def runner_pod(run: Run, command: Sequence[str]) -> Object:
         mount_claim(pod, container, CHECKPOINT_ROOT, claim)
         container["env"] += variables({"TUNELINE_CHECKPOINT_ROOT": CHECKPOINT_ROOT})
     template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true"
-    apply_options(run, pod, container)
+    apply_options(run, template, container)
     return template
 
 
-def apply_options(run: Run, pod: Object, container: Object) -> None:
-    """Give any pod spec the run's accelerator, CPU, memory, Secrets, volumes and service account."""
-    options = run.options
+def apply_options(run: Run, template: Object, container: Object) -> None:
+    """Give any pod template the run's options, and last the user's changes, which replace its parts."""
+    options, pod = run.options, template["spec"]
     task_placement(run).apply(pod, container)
     wanted = [("requests", "cpu", options.cpu), ("requests", "memory", options.memory)]
     for part, resource, amount in [*wanted, ("limits", "memory", options.memory)]:
@@ -131,6 +135,7 @@ def apply_options(run: Run, pod: Object, container: Object) -> None:
         mount_claim(pod, container, path, claim)
     if run.settings.service_account:
         pod.setdefault("serviceAccountName", run.settings.service_account)
+    shape_task(template, run.settings, container["name"])
 
 
 def mount_claim(pod: Object, container: Object, path: str, claim: str) -> None:

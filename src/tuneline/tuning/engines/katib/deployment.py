@@ -9,7 +9,8 @@ from tuneline.cluster.lease import Lease
 from tuneline.cluster.resources import PODS, Object, name_of
 from tuneline.errors import SetupError
 from tuneline.jobs.kubernetes.pod_outcomes import has_ended
-from tuneline.jobs.kubernetes.pods import GRACE_SECONDS, restricted_pod
+from tuneline.jobs.kubernetes.pods import GRACE_SECONDS, pod_user, restricted_pod, task_placement
+from tuneline.jobs.kubernetes.shaping import shape_helper
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
 from tuneline.tuning.engines.katib.journal import Journal
 from tuneline.tuning.engines.katib.objects import (
@@ -42,9 +43,11 @@ class Deployment:
 
     @cached_property
     def lease(self) -> Lease:
-        pod = restricted_pod(self._run.settings.image or "never-pulled", ["true"])
+        settings = self._run.settings
+        pod = restricted_pod(settings.image or "never-pulled", ["true"], user=pod_user(settings))
         resources = pod["spec"]["containers"][0]["resources"]
         resources["limits"] = resources["requests"]  # A quota may insist on them.
+        shape_helper(pod, settings, task_placement(self._run))
         return Lease(self._cluster, f"{self._run.id}-lease", pod)
 
     def start(self, journal: Journal, seconds: float | None) -> bool:

@@ -165,9 +165,9 @@ def _complete_trial(experiment: Experiment, run: SearchRun) -> None:
             metadata["labels"] = pods.NO_ISTIO | (metadata.get("labels") or {})
         for container in pod["spec"]["containers"]:
             if container.get("name") == experiment.primary_container:
-                pods.apply_options(run, pod["spec"], container)
                 if run.options.env:
                     container["env"] = [*container.get("env", []), *pods.variables(run.options.env)]
+                pods.apply_options(run, pod, container)
     _join_queue(trial, run)
     if (trial.get("apiVersion"), trial.get("kind")) != ("batch/v1", "Job"):
         return
