@@ -18,10 +18,12 @@ R = TypeVar("R", bound=Run)
 class RunFolder:
     """The keys of one run, and the records under them."""
 
+    ROOT = "runs"
+
     def __init__(self, store: Store, run_id: str) -> None:
         self.store = store
         self.id = safe_name(run_id)
-        self.prefix = f"runs/{run_id}"
+        self.prefix = f"{self.ROOT}/{run_id}"
         self.run_key = f"{self.prefix}/run.json"
         self.claim_key = f"{self.prefix}/claim.json"
         self.summary_key = f"{self.prefix}/summary.json"

@@ -99,7 +99,7 @@ def _points(value: Any) -> list[dict[str, Any]]:
 
 Backend = Literal["local", "kubernetes"]
 EngineName = Literal["embedded", "katib"]
-Provider = Literal["gke", "eks", "aks", "nvidia"]
+Provider = Literal["gke", "eks", "eks-auto", "aks", "nvidia"]
 Score = Literal["best", "last", "mean"]
 _Directions = Annotated[dict[str, Literal["minimize", "maximize"]], Field(min_length=1)]
 
@@ -157,9 +157,21 @@ class ProfileKeys(TypedDict, total=False):
     namespace: Text
     """The Kubernetes namespace."""
     image: Text
-    """The image of tasks and of the driver."""
+    """Any Linux image with Python. The default is the public one of this Python's minor version."""
+    requirements: Annotated[
+        str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None,
+        PlainValidator(_paths),
+        Give('a list such as ["numpy>=2"], or the path of a requirements.txt, pyproject.toml or uv.lock'),
+    ]
+    """Packages that pods install, if the image lacks them. Locally they are only checked."""
+    package_index: Text
+    """The URL of a mirror, from which pods install."""
+    package_index_secret: Text
+    """A Secret with that mirror's `username` and `password`."""
     provider: Annotated[Provider | None, _one_of(Provider)]
     """Whose node labels select an accelerator."""
+    check_accelerator: Flag
+    """False lets a task run on a node that only claims its accelerator."""
     queue: Text
     """A Kueue LocalQueue."""
     service_account: Text

@@ -47,6 +47,7 @@ class Reason(StrEnum):
     CODE_MISSING = "CodeMissing"
     COMMAND_NOT_FOUND = "CommandNotFound"
     DATA_CHANGED = "DataChanged"
+    ENVIRONMENT_FAILED = "EnvironmentFailed"
     IMAGE_WITHOUT_TUNELINE = "ImageWithoutTuneline"
     PYTHON_MISMATCH = "PythonMismatch"
     RUNNER_FAILED = "RunnerFailed"

@@ -34,6 +34,15 @@ def _not_a_switch(value: object) -> object:
     return value
 
 
+def _as_list(value: object) -> object:
+    entries = value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in entries]
+
+
+def is_requirements_file(entry: str) -> bool:
+    return bool(re.fullmatch(r"(?!-|.*://).*\.(txt|in|toml|lock)", entry))
+
+
 # Text counts, since that is what a variable holds.
 _Number = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
 
@@ -57,7 +66,11 @@ class Settings(BaseModel):
     context: str | None = None
     namespace: str | None = None
     image: str | None = None
+    requirements: Annotated[list[str], BeforeValidator(_as_list)] = []
+    package_index: str | None = None
+    package_index_secret: str | None = None
     provider: Provider = "gke"
+    check_accelerator: bool = True
     queue: str | None = None
     service_account: str | None = None
     driver_service_account: str = "tuneline"
@@ -110,7 +123,7 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
         if isinstance(value, str):
             refuse_password(value, f"The setting {name}")
             _check_text(name, value)
-        elif name in _ADDED and holds_credential(value):
+        elif name in (*_ADDED, "requirements") and holds_credential(value):
             raise InputError(
                 f"The setting {name} holds what looks like a credential, which would be stored. "
                 "Put it in a Secret, and name that instead.",
@@ -123,6 +136,15 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
 
     if settings.env_file:
         settings = settings.model_copy(update={"env_file": absolute("env_file", settings.env_file)})
+    if settings.package_index and not settings.package_index.startswith(("https://", "http://")):
+        raise InputError(f"package_index is {settings.package_index!r}. Give a URL: https://HOST/simple")
+    if settings.package_index_secret and not settings.package_index:
+        raise InputError("package_index_secret is set, but no package_index. Give the mirror's URL too.")
+    wanted = []
+    for entry in settings.requirements:
+        _check_text("requirements", entry)
+        wanted.append(absolute("requirements", entry) if is_requirements_file(entry) else entry)
+    settings = settings.model_copy(update={"requirements": wanted})
     store = settings.store
     if not store.strip():
         raise InputError("The setting store is empty. Give a folder or a bucket URL, or leave it out.")
@@ -220,11 +242,12 @@ def _environment() -> dict[str, Any]:
     values: dict[str, Any] = {
         name: value for name in Settings.model_fields if (value := os.environ.get(f"TUNELINE_{name.upper()}"))
     }
-    for name in values.keys() & {*_JSON, *_ADDED}:
+    lists = ["requirements"] if values.get("requirements", "").startswith("[") else []
+    for name in values.keys() & {*_JSON, *_ADDED, *lists}:
         try:
             values[name] = json.loads(values[name])
         except ValueError:
-            example = _JSON.get(name, '{"name": "value"}')
+            example = _JSON.get(name, '["numpy>=2"]' if name in lists else '{"name": "value"}')
             raise InputError(f"TUNELINE_{name.upper()} must be JSON, such as {example}.") from None
     return values
 

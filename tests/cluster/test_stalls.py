@@ -59,9 +59,7 @@ def test_an_image_that_cannot_be_pulled_is_named(kubernetes, nothing_left):
 
 
 def test_an_image_without_tuneline_fails_with_a_plain_message(kubernetes, bare_image, nothing_left):
-    with pytest.raises(
-        tuneline.TaskFailed, match=r"has no python3, and so no tuneline.*docker build"
-    ) as caught:
+    with pytest.raises(tuneline.TaskFailed, match=r"has no python3 on its PATH") as caught:
         bowl.options(image=bare_image)(3)
 
     assert caught.value.reason == "ImageWithoutTuneline"

@@ -176,8 +176,9 @@ class Node:
 
 
 @pytest.fixture
-def node(kubernetes):
+def node(kubernetes, monkeypatch):
     """The node, held by one test at a time, since its labels are the same for all."""
+    monkeypatch.setenv("TUNELINE_CHECK_ACCELERATOR", "false")
     with Path(tempfile.gettempdir(), "tuneline-test-node.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         node = Node(kubernetes.admin)

@@ -33,7 +33,16 @@ settings_options = options(
     click.option("--namespace", help="The Kubernetes namespace."),
     click.option("--context", help="The kubeconfig context."),
 )
-image_option = click.option("--image", help="The container image, on a cluster.")
+image_option = options(
+    click.option("--image", help="The container image, on a cluster.  [default: the public Python image]"),
+    click.option(
+        "--requirements",
+        multiple=True,
+        metavar="WHAT",
+        callback=lambda _context, _option, entries: list(entries) or None,
+        help="A package for pods to install, or a requirements.txt, pyproject.toml or uv.lock.",
+    ),
+)
 include_option = click.option(
     "--include",
     multiple=True,

@@ -39,6 +39,10 @@ class Request:
         self.options = options
         self.settings = load_settings(**only(SettingsOptions, options))
         _check_env_file(self.settings)
+        if self.settings.requirements:
+            from tuneline.environments.requirement_files import resolved
+
+            self.settings = resolved(self.settings)
         task = task_options(options)
         task = task.model_copy(update={"env": self._travelling() | task.env})
         self.task = host_count.resolve(task, self.settings)

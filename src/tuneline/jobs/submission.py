@@ -19,6 +19,8 @@ from tuneline.records import Function, Inputs, Run
 
 H = TypeVar("H", bound=Handle)
 
+_MOST_NAMED = 8
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -71,7 +73,7 @@ class Submission:
             run = run.model_copy(update={"settings": with_assigned_user(pinned(run.settings))})
         else:
             run = run.model_copy(update={"environment": environment.marks(run)})
-        notices = self.open_tracker(run, folder).check()
+        notices = self.open_tracker(run, folder).check() + _unused_requirements(run)
         run = run.model_copy(update={"warnings": [*run.warnings, *self.parcel.warnings, *notices]})
         if self._may_repeat:
             self._claim(Claim.of(chosen, self.parcel.inputs))
@@ -95,6 +97,11 @@ class Submission:
     def _described(self) -> Run:
         """The run without credentials, and with what tells a repeat of it from other work."""
         run = hide_credentials(self.run, self.parcel.inputs)
+        if run.settings.backend == "kubernetes" and not run.settings.image:
+            from tuneline.environments.container import default_image
+
+            settings = run.settings.model_copy(update={"image": default_image()})
+            run = run.model_copy(update={"settings": settings})
         if not self._may_repeat:
             return run
         argv = digest_of(without_credentials(sys.argv[1:])) if isinstance(run.work, Function) else None
@@ -133,3 +140,20 @@ class Submission:
                 "its options and the start of each argument are known to be the same. If anything else "
                 f"differs, first: tuneline delete {stored.id}"
             )
+
+
+def _unused_requirements(run: Run) -> list[str]:
+    """Only tuneline's own pods install them."""
+    if not run.settings.requirements:
+        return []
+    if run.settings.backend == "kubernetes":
+        return [] if run.has_trainer else ["A hand-written trial runs its own image, without requirements."]
+    from tuneline.environments.requirement_files import unmet_here
+
+    if not (unmet := unmet_here(run.settings.requirements)):
+        return []
+    more = f", and {len(unmet) - _MOST_NAMED} more" if len(unmet) > _MOST_NAMED else ""
+    return [
+        f"Local tasks run in this Python, which does not meet requirements: {'; '.join(unmet[:_MOST_NAMED])}"
+        f"{more}. Only pods install them."
+    ]

@@ -99,7 +99,12 @@ def pod(phase, state, seconds_old=0, **status):
         ({"exitCode": 137, "reason": "OOMKilled"}, {}, "OutOfMemory", "more than its 2Gi of memory"),
         ({"exitCode": 137, "reason": "Error"}, {}, "Lost", "code 137"),
         ({"exitCode": 137}, {"reason": "Evicted", "message": "ephemeral storage"}, "Evicted", "ephemeral"),
-        ({"exitCode": 1, "message": "No module named 'tuneline'"}, {}, "ImageWithoutTuneline", "BASE=img:1"),
+        (
+            {"exitCode": 1, "message": "No module named 'tuneline'"},
+            {},
+            "ImageWithoutTuneline",
+            "img:1 holds an older",
+        ),
         (None, {"reason": "OutOfcpu", "message": "Node didn't have enough"}, "Lost", "didn't have enough"),
     ],
 )

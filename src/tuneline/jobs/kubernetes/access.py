@@ -4,6 +4,8 @@ import ipaddress
 import os
 from urllib.parse import urlsplit
 
+from tuneline.environments.layers import PREFIX as LAYERS
+from tuneline.environments.own_copy import send_own_copy
 from tuneline.errors import SetupError
 from tuneline.jobs.kubernetes.pods import pod_user
 from tuneline.settings import Settings
@@ -17,6 +19,14 @@ def check_image(settings: Settings) -> None:
             "`docker build -t NAME .`, push it, and give it as --image or as image in tuneline.toml.",
             reason="NoImage",
         )
+
+
+def send_tuneline(settings: Settings, store: Store) -> None:
+    """Store the copy that pods fetch if their image has none, and let them keep environments beside it."""
+    send_own_copy(store)
+    if store.folder:
+        store.make_folders(store.local_path(LAYERS))
+        share_folder(settings, store, LAYERS)
 
 
 def check_shared_store(settings: Settings) -> list[str]:

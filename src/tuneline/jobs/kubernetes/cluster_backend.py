@@ -9,7 +9,7 @@ from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
 from tuneline.credentials import masked
 from tuneline.errors import InputError, SetupError, TunelineError
 from tuneline.jobs.kubernetes import multihost
-from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
+from tuneline.jobs.kubernetes.access import check_shared_store, send_tuneline, share_folder
 from tuneline.jobs.kubernetes.labels import DRIVER, job_name, run_labels
 from tuneline.jobs.kubernetes.manifests import driver_job, spans_hosts, trial_job, unit_manifests
 from tuneline.jobs.kubernetes.pod_outcomes import has_ended, job_ending
@@ -37,7 +37,6 @@ class KubernetesBackend:
 
     def check(self) -> list[str]:
         settings = self._run.settings
-        check_image(settings)
         notices = check_shared_store(settings) + task_placement(self._run).notices
         if not self._run.has_trainer and not all(
             name.startswith(FRAMEWORK_PREFIXES) for name in self._run.options.env
@@ -63,6 +62,7 @@ class KubernetesBackend:
         return [driver_job(self._run), *units]
 
     def start_driver(self) -> None:
+        send_tuneline(self._run.settings, self._folder.store)
         share_folder(self._run.settings, self._folder.store, self._folder.prefix)
         deadline = time.monotonic() + _GONE_SECONDS
         while True:

@@ -1,14 +1,15 @@
 """What a finished pod or Job says about how it ended, in plain words."""
 
+import re
+
 from tuneline.cluster.resources import Object, condition
 from tuneline.credentials import masked
+from tuneline.environments.bootstrap import UNFIT
 from tuneline.outcomes import Outcome, Reason
 from tuneline.records import State
 from tuneline.runtime.runner import STORE_LOST
 
 LOST = Outcome(State.FAILED, Reason.LOST, "Its pod or its Job was deleted.")
-
-_BUILD = "Build one from a clone of tuneline with: docker build --build-arg BASE={image} -t NAME ."
 
 
 def container_state(pod: Object, name: str | None = None) -> Object:
@@ -56,11 +57,14 @@ def runner_ending(pod: Object) -> Outcome | None:
         container_state(pod).get("terminated", {}).get("message", ""),
     )
     if "No module named 'tuneline" in said or "No module named tuneline" in said:
-        message = f"The image {image} has no tuneline, or an older one. {_BUILD.format(image=image)}"
+        message = f"The image {image} holds an older tuneline. Use one without it, and pods bring this one."
         return Outcome(State.FAILED, Reason.IMAGE_WITHOUT_TUNELINE, message, ending.exit_code)
     if "executable file not found" in said:
-        message = f"The image {image} has no python3, and so no tuneline. {_BUILD.format(image=image)}"
+        message = f"The image {image} has no python3 on its PATH. Use one that has, or leave image out."
         return Outcome(State.FAILED, Reason.IMAGE_WITHOUT_TUNELINE, message, ending.exit_code)
+    if ending.exit_code == UNFIT:
+        message = masked(re.sub(r"(?m)^\[tuneline\] .*\n", "", said)).strip() or ending.message
+        return Outcome(State.FAILED, Reason.ENVIRONMENT_FAILED, message, ending.exit_code)
     if ending.exit_code == STORE_LOST or (
         (ending.exit_code or 0) > 128 and ending.reason is Reason.EXIT_CODE
     ):

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from tuneline.accelerators import Placement, parse_accelerator, placement
 from tuneline.cluster.resources import Object
+from tuneline.environments.container import BOOTSTRAPPED_PYTHON, LOGIN_FOLDER, READER_FOLDER, Launch, launch
+from tuneline.environments.own_copy import Role
 from tuneline.jobs.kubernetes.shaping import shape_helper, shape_task
 from tuneline.pod_patches import MAIN
 from tuneline.records import Run
@@ -68,9 +70,14 @@ def restricted_pod(image: str | None, command: Sequence[str], *, user: int | Non
     }
 
 
-def store_pod(settings: Settings, command: Sequence[str]) -> Object:
-    """A restricted pod of the profile's image that reaches the store, with a writable home and /tmp."""
-    template = restricted_pod(settings.image, command, user=pod_user(settings))
+def store_pod(settings: Settings, command: Sequence[str], start: Launch) -> Object:
+    """A restricted pod that reaches the store, with a writable home and /tmp.
+
+    A command that starts with `PYTHON` finds tuneline in any image. So does `PYTHON_IN_SHELL` in a script.
+    """
+    if command and command[0] == PYTHON:
+        command = [*BOOTSTRAPPED_PYTHON, *command[1:]]
+    template = restricted_pod(start.image, command, user=pod_user(settings))
     pod, container = template["spec"], template["spec"]["containers"][0]
     # Then Python is not process 1, which ignores SIGTERM until it has a handler and inherits every orphan.
     pod["shareProcessNamespace"] = True
@@ -82,21 +89,28 @@ def store_pod(settings: Settings, command: Sequence[str]) -> Object:
             "HOME": _HOME,
             "USER": "tuneline",  # Libraries ask for the name, and the image has none for this id.
             "PYTHONUNBUFFERED": "1",
+            **start.variables,
         }
     )
     if settings.store_secret:
         container["envFrom"] = [{"secretRef": {"name": settings.store_secret}}]
     _mount(pod, container, "/tmp", {"emptyDir": {}}, "tmp")
     _mount(pod, container, _HOME, {"emptyDir": {}}, "home")
+    if start.reader_maps:
+        sources = [{"configMap": {"name": name, "optional": True}} for name in start.reader_maps]
+        _mount(pod, container, READER_FOLDER, {"projected": {"sources": sources}}, "reader")
+    if start.login_secret:
+        _mount(pod, container, LOGIN_FOLDER, {"secret": {"secretName": start.login_secret}}, "index-login")
     if settings.store_claim:
         mount_claim(pod, container, settings.store, settings.store_claim)
     return template
 
 
-def driver_pod(run: Run, command: Sequence[str]) -> Object:
+def driver_pod(run: Run, command: Sequence[str], role: Role | None = None) -> Object:
     """The only pod that holds a token for the Kubernetes API."""
     settings = run.settings
-    template = store_pod(settings, command)
+    role = role or ("search" if run.kind == "experiment" else "driver")
+    template = store_pod(settings, command, launch(settings, role, tasks=run.has_trainer))
     template["spec"] |= {
         "serviceAccountName": settings.driver_service_account,
         "automountServiceAccountToken": True,
@@ -108,7 +122,7 @@ def driver_pod(run: Run, command: Sequence[str]) -> Object:
 
 def runner_pod(run: Run, command: Sequence[str]) -> Object:
     """The template of a pod that runs a task on the run's accelerator. `command` arrives as it is given."""
-    template = store_pod(run.settings, command)
+    template = store_pod(run.settings, command, launch(run.settings, "task"))
     pod, container = template["spec"], template["spec"]["containers"][0]
     container["resources"] = {"requests": {"cpu": "100m"}}
     # The default of 64 MB is too little for data loaders and NCCL.
