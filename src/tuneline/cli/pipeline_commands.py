@@ -67,7 +67,7 @@ def demo_command(as_json: bool, **settings: Any) -> None:
 def pipeline_command() -> None:
     """Compile, upload and run pipelines.
 
-    PIPELINE is a shipped name (tune_and_train, retrain), file.py:name, or a compiled .yaml file.
+    PIPELINE is a shipped name (tune_and_train, retrain), file.py:name, or a compiled .yaml or .json file.
     """
 
 

@@ -1,4 +1,4 @@
-"""The demo: the `tune_and_train` pipeline with a halving search, run here through `kfp.local`."""
+"""The demo: the `tune_and_train` pipeline with a halving search, run here."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Users' own pipelines through `kfp.local`: their values, their failures, and being stopped."""
+"""Users' own pipelines from the command line: their values, their failures, and being stopped."""
 
 import json
 import os

@@ -22,6 +22,7 @@ from tuneline.text import read_text
 
 __all__ = ["compile_pipeline", "shipped"]
 
+_COMPILED = (".yaml", ".yml", ".json")
 _compiling: ContextVar[Settings] = ContextVar("compiling")
 
 
@@ -30,11 +31,11 @@ def compile_pipeline(
 ) -> str:
     """Return the YAML of a pipeline or a component. Equal inputs give equal text; no store is touched.
 
-    `pipeline` is a shipped name, `file.py:name`, a compiled YAML file, or the decorated function. Without
+    `pipeline` is a shipped name, `file.py:name`, a compiled file, or the decorated function. Without
     `settings`, they are resolved from `options`: a `profile`, or any setting such as `image`.
     """
     settings = settings or load_settings(**options)
-    if isinstance(pipeline, str | os.PathLike) and os.fspath(pipeline).endswith((".yaml", ".yml")):
+    if isinstance(pipeline, str | os.PathLike) and os.fspath(pipeline).lower().endswith(_COMPILED):
         spec = Spec(read_text(pipeline), os.fspath(pipeline))
     else:
         token = _compiling.set(settings)
@@ -78,21 +79,32 @@ def _load(reference: str, base: type) -> Any:
         if name not in known:
             raise InputError(
                 f"No pipeline is named {reference!r}.{did_you_mean(name, known)} Give file.py:name, "
-                f"a compiled .yaml file, or one of: {', '.join(known)}."
+                f"a compiled .yaml or .json file, or one of: {', '.join(known)}."
             )
         return getattr(importlib.import_module(known[name]), name)
 
     members = _execute(Path(file))
-    graphs = [
-        key for key, value in members.items() if isinstance(value, base) and hasattr(value, "pipeline_func")
-    ]
-    name = name or (graphs[0] if len(graphs) == 1 else "")
+    components = {key: value for key, value in members.items() if isinstance(value, base)}
+    graphs = {key: value for key, value in components.items() if type(value).__name__ == "GraphComponent"}
+    name = name or _outermost(graphs or components)
     if name not in members:
         raise InputError(
             f"{reference} is not a pipeline. Write {file}:NAME; "
             f"its pipelines are: {', '.join(graphs) or 'none'}."
         )
     return members[name]
+
+
+def _outermost(candidates: dict[str, Any]) -> str:
+    """The name of the only one that no other calls, or nothing."""
+    called = {
+        name
+        for each in candidates.values()
+        for name in each.pipeline_spec.components
+        if name != f"comp-{each.name}"
+    }
+    names = {id(each): key for key, each in candidates.items() if f"comp-{each.name}" not in called}
+    return names.popitem()[1] if len(names) == 1 else ""
 
 
 def _execute(file: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from importlib.machinery import PathFinder
@@ -45,6 +46,9 @@ _JSON_OBJECTS = ("params", "fixed", "overrides", "initial", "options", "scores")
 _STEPS = ("trial_steps", "min_trial_steps", "max_total_steps")
 _COUNTS = ("max_trials", "max_concurrent", "hosts", "min_hosts", *_STEPS)
 _PROGRAMS = ("trainer", "evaluator", "command")
+_MACRO = re.compile(
+    r"\[\[(RunUUID|Index|(Scheduled|Current)Time(\..*?)?)\]\]|\{\{\$\.(scheduled|current)Time.*?\}\}"
+)
 
 
 def prepare(
@@ -70,6 +74,11 @@ def prepare(
     roles = {name: {use.name for use in found if use.component} for name, found in readers.items()}
     texts = {name: value for name, value in (defaults | given).items() if isinstance(value, str)}
 
+    if recurring:
+        _refuse_macros(defaults | given, "a schedule")
+    elif not settings.kfp_host:
+        unescaped = {use.input for use in uses if not use.component}
+        _refuse_macros({name: value for name, value in given.items() if name in unescaped}, "a local run")
     for name, value in given.items():
         for use in readers[name]:
             if use.component and value != "":
@@ -107,6 +116,16 @@ def prepare(
     return given
 
 
+def _refuse_macros(values: Mapping[str, Any], place: str) -> None:
+    """A server expands these for a single run, but not for a schedule that holds its own pipeline."""
+    for name, value in values.items():
+        if macro := _MACRO.search(value if isinstance(value, str) else json.dumps(value)):
+            raise InputError(
+                f"{name} holds {macro[0]}, which {place} would hand on as text. In the pipeline, give the "
+                "step dsl.PIPELINE_JOB_SCHEDULE_TIME_UTC_PLACEHOLDER or dsl.PIPELINE_JOB_ID_PLACEHOLDER."
+            )
+
+
 def _typed(spec: Spec, values: Mapping[str, Any], partial: bool) -> dict[str, Any]:
     typed, faults = {}, []
     spelt = {name if name in spec.inputs else name.replace("-", "_"): value for name, value in values.items()}
@@ -119,6 +138,11 @@ def _typed(spec: Spec, values: Mapping[str, Any], partial: bool) -> dict[str, An
                 typed[name] = _convert(name, value, spec.inputs[name].get("parameterType", "STRING"))
             except InputError as error:
                 faults.append(str(error))
+    faults += [
+        f"The parameter {name} is {value!r}. Give one of: {', '.join(map(str, choices))}."
+        for name, value in typed.items()
+        if value not in (choices := spec.inputs[name].get("literals", [value]))
+    ]
     faults += [
         f"{spec.name} needs the parameter {name!r}. Give it with --set {name}=VALUE."
         for name, each in spec.inputs.items()

@@ -1,5 +1,6 @@
 """A compiled pipeline as plain dicts: which steps are tuneline's, and where their inputs come from."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -34,14 +35,12 @@ class Spec:
 
     def __init__(self, text: str, origin: str = "The pipeline") -> None:
         try:
-            documents = list(yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-            self.pipeline: Node = documents[0]
-            self.platform: Node = (documents[1] if len(documents) > 1 else None) or {}
+            self.pipeline, self.platform = _documents(text)
             self.name: str = self.pipeline["pipelineInfo"]["name"]
             self.executors: dict[str, Node] = self.pipeline["deploymentSpec"]["executors"]
             self.inputs: dict[str, Node] = _inputs(self.pipeline["root"])
             self.uses()
-        except (yaml.YAMLError, LookupError, TypeError, AttributeError, RecursionError):
+        except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise InputError(
                 f"{origin} is not a compiled KFP v2 pipeline. Write one with: tuneline pipeline compile"
             ) from None
@@ -59,6 +58,11 @@ class Spec:
             for label, container in containers.items()
             if any(f"from {STEPS_PACKAGE}" in part for part in container.get("command", []))
         }
+
+    def pod(self, label: str) -> Node:
+        """What `kfp.kubernetes` has set on an executor."""
+        kubernetes = self.platform.get("platforms", {}).get("kubernetes", {})
+        return dict(kubernetes.get("deploymentSpec", {}).get("executors", {}).get(label, {}))
 
     def tasks(self) -> Iterator[tuple[Node, Node]]:
         """Every task at any depth, with its component."""
@@ -102,6 +106,18 @@ class _Dumper(yaml.SafeDumper):
         if tag.endswith(":str") and value[:1] in "+-.0123456789" and not value.startswith("--"):
             style = "'"
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _documents(text: str) -> tuple[Node, Node]:
+    """The pipeline and its platform's settings, from any form in which KFP writes them."""
+    if text.lstrip().startswith("{"):  # As YAML, JSON's 1e-05 would be text.
+        documents = [json.loads(text)]
+    else:
+        documents = list(filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))))
+    for document in documents:
+        if document.get("kind") == "PipelineVersion":
+            return document["spec"]["pipelineSpec"], document["spec"].get("platformSpec") or {}
+    return documents[0], documents[1] if len(documents) > 1 else {}
 
 
 def _pruned(node: Any, depth: int) -> Any:

@@ -1,4 +1,4 @@
-"""Run a compiled pipeline on this machine through `kfp.local`, with each step's log kept and shown."""
+"""Run a compiled pipeline on this machine, with each step's log kept and shown."""
 
 import json
 import os
@@ -14,39 +14,48 @@ from typing import Any
 
 import psutil
 
-from tuneline.errors import TunelineError
+from tuneline.errors import TunelineError, import_extra
 from tuneline.kubeflow.compile.configuration import SETTING_VARIABLES
 from tuneline.kubeflow.compile.pipeline_spec import RUN_ID, Spec
-from tuneline.kubeflow.local.local_spec import adapt
+from tuneline.kubeflow.local.local_limits import check_local
 from tuneline.kubeflow.local.step_logs import StepLogs
+from tuneline.kubeflow.local.task_inputs import WORKSPACE
 from tuneline.settings import Settings
 
 __all__ = ["run_local"]
 
+_RUNNER = "tuneline.kubeflow.local.local_runner"
 _GRACE_SECONDS = 90
 
 
-def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def run_local(
+    spec_yaml: str, parameters: dict[str, Any], settings: Settings, due: float | None = None
+) -> dict[str, Any]:
     """Run a pipeline with prepared parameters and return its outputs; an artifact is given as its path.
 
     Steps' logs go to standard error. If this process is interrupted or killed, the steps are interrupted too.
+    `due` is the time for which a schedule started the run.
     """
     spec = Spec(spec_yaml)
-    adapt(spec)
+    check_local(spec, parameters)
+    import_extra("kfp", "pipelines", "Running a pipeline")
     run_id = f"{spec.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     home = Path(Settings().store if "://" in settings.store else settings.store)
     folder = home.absolute() / "pipelines" / run_id
     logs = StepLogs(folder)
-    (folder / "pipeline.yaml").write_text(spec.to_yaml().replace(RUN_ID, run_id), encoding="utf-8")
+    (folder / "pipeline.yaml").write_text(spec_yaml, encoding="utf-8")
     (folder / "parameters.json").write_text(json.dumps(parameters))
+    placeholders, workspace = _placeholders(run_id, due), folder / "workspace"
+    if spec.platform.get("platforms", {}).get("kubernetes", {}).get("pipelineConfig", {}).get("workspace"):
+        workspace.mkdir()
+        placeholders[WORKSPACE] = str(workspace)
 
     # The settings are already resolved, so no tuneline.toml may add to them.
     own = SETTING_VARIABLES | {"TUNELINE_PROFILE"}
     env = {name: value for name, value in os.environ.items() if name not in own} | settings.to_env()
     env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"}
-    env |= {"TUNELINE_PYTHON": sys.executable, "TUNELINE_STEP_LOGS": str(logs.raw)}
-    command = [sys.executable, "-P", "-m", "tuneline.kubeflow.local.local_runner", str(folder)]
-    with (folder / "kfp.log").open("wb") as output:
+    command = [sys.executable, "-P", "-m", _RUNNER, str(folder), json.dumps(placeholders)]
+    with (runner_log := folder / "runner.log").open("wb") as output:
         runner = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
         )
@@ -56,17 +65,32 @@ def run_local(spec_yaml: str, parameters: dict[str, Any], settings: Settings) ->
             time.sleep(0.1)
     finally:
         _stop(runner)
-        failure = logs.close()
+        logs.close()
+        shutil.rmtree(workspace, ignore_errors=True)  # A server deletes its volume too.
     if runner.returncode:
-        last = (folder / "kfp.log").read_text(errors="replace").strip().rpartition("\n")[2]
-        failure = failure or f"between its steps: {last}\nKFP's log: {folder / 'kfp.log'}"
+        last = runner_log.read_text(errors="replace").strip().rpartition("\n")[2]
+        failure = logs.failure(last) or f"between its steps: {last}\nSee {runner_log}"
         raise TunelineError(f"The pipeline {spec.name} failed {failure}", reason="PipelineFailed")
     outputs: dict[str, Any] = json.loads((folder / "outputs.json").read_text())
     # Jobs have their data in the store. Without this, each tick of a schedule would leave another copy.
-    for copy in folder.glob("*/load-dataset*/dataset"):
+    for copy in folder.glob("steps/load-dataset*/dataset"):
         if json.dumps(str(copy)) not in json.dumps(outputs):
             shutil.rmtree(copy, ignore_errors=True)
     return outputs
+
+
+def _placeholders(run_id: str, due: float | None) -> dict[str, str]:
+    now = time.time()
+    created, scheduled = (
+        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(each)) for each in (now, due or now)
+    )
+    return {
+        RUN_ID: run_id,
+        "{{$.pipeline_job_name}}": run_id,
+        "{{$.pipeline_job_resource_name}}": run_id,
+        "{{$.pipeline_job_create_time_utc}}": created,
+        "{{$.pipeline_job_schedule_time_utc}}": scheduled,
+    }
 
 
 def _stop(runner: "subprocess.Popen[bytes]") -> None:

@@ -9,62 +9,69 @@ from pathlib import Path
 
 from tuneline.credentials import masked
 
+MESSAGE = "tuneline: "
+STARTED = "started"  # The first line of an attempt that runs a step.
 _LONGEST_LINE = 1 << 16
-_MESSAGE = "tuneline: "
 _EXECUTOR_LINE = re.compile(
     r"\[KFP Executor .* INFO\]: (Looking for|Loading KFP|Got exec|Wrote exec|Did not write)"
 )
 
 
 @dataclass
-class _Step:
+class _Progress:
     offset: int = 0
     in_dump: bool = False  # Within the executor's print of all its inputs.
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=20))
 
 
+def raw_log(folder: Path, attempt: str) -> Path:
+    return folder / "raw" / f"{attempt}.log"
+
+
 class StepLogs:
-    """Steps write into `raw`. Their lines go on to standard error and `logs/`, without credentials."""
+    """Each attempt writes a raw log. Its lines go on to standard error and `logs/`, without credentials."""
 
     def __init__(self, folder: Path) -> None:
-        self.raw, self._kept = folder / "raw", folder / "logs"
-        self.raw.mkdir(parents=True)
+        self._raw, self._kept = folder / "raw", folder / "logs"
+        self._raw.mkdir(parents=True)
         self._kept.mkdir()
-        self._steps: dict[str, _Step] = {}
+        self._attempts: dict[str, _Progress] = {}
 
     def relay(self, final: bool = False) -> None:
-        for path in sorted(self.raw.glob("*.log"), key=lambda path: path.stat().st_mtime):
-            if path.stem not in self._steps:
-                print(f"[{path.stem}] started", file=sys.stderr)
-            step = self._steps.setdefault(path.stem, _Step())
-            with path.open("rb") as file, (self._kept / path.name).open("a", encoding="utf-8") as kept:
-                file.seek(step.offset)
+        stats = {path: path.stat() for path in self._raw.glob("*.log")}
+        for path in sorted(stats, key=lambda path: stats[path].st_mtime):
+            step, read = path.stem.partition(".")[0], self._attempts.setdefault(path.stem, _Progress())
+            if stats[path].st_size == read.offset:
+                continue
+            with path.open("rb") as file, (self._kept / f"{step}.log").open("a", encoding="utf-8") as kept:
+                file.seek(read.offset)
                 while data := file.readline(_LONGEST_LINE):
                     if not (final or data.endswith(b"\n") or len(data) == _LONGEST_LINE):
                         break
-                    step.offset += len(data)
-                    if (line := _cleaned(step, data)) is not None:
+                    read.offset += len(data)
+                    if (line := _cleaned(read, data)) is not None:
                         print(line, file=kept)
-                        print(f"[{path.stem}] {line}", file=sys.stderr)
+                        print(f"[{step}] {line}", file=sys.stderr)
 
-    def close(self) -> str | None:
-        """Relay the rest. If a step failed, return words that name it and give its cause."""
+    def close(self) -> None:
         self.relay(final=True)
-        marker = max(self.raw.glob("*.unfinished"), key=lambda path: path.stat().st_mtime, default=None)
-        shutil.rmtree(self.raw)
-        if marker is None:
+        shutil.rmtree(self._raw)
+
+    def failure(self, attempt: str) -> str | None:
+        """Words that name the step and give its cause, if there was such an attempt."""
+        if attempt not in self._attempts:
             return None
-        name = marker.name.partition(".")[0]
-        cause = "\n".join(self._steps.get(name, _Step()).tail).removeprefix(_MESSAGE)
-        return f"at the step {name}: {cause or 'It printed nothing.'}\nIts log: {self._kept / name}.log"
+        step, cause = attempt.partition(".")[0], "\n".join(self._attempts[attempt].tail).removeprefix(MESSAGE)
+        return f"at the step {step}: {cause or 'It printed nothing.'}\nIts log: {self._kept / step}.log"
 
 
-def _cleaned(step: _Step, data: bytes) -> str | None:
+def _cleaned(read: _Progress, data: bytes) -> str | None:
     line = masked(data.decode(errors="replace").rstrip())
-    if step.in_dump or _EXECUTOR_LINE.match(line):
-        step.in_dump = line != "}" if step.in_dump else line.endswith("Got executor_input:")
+    if read.in_dump or _EXECUTOR_LINE.match(line):
+        read.in_dump = line != "}" if read.in_dump else line.endswith("Got executor_input:")
         return None
-    if line.startswith(_MESSAGE):  # The step says why it ends, and that is all that needs quoting.
-        step.tail = deque(maxlen=200)
-    step.tail.append(line)
+    if line.startswith(MESSAGE):  # The step says why it ends, and that is all that needs quoting.
+        read.tail = deque(maxlen=200)
+    if read.tail or line != STARTED:
+        read.tail.append(line)
     return line

@@ -18,6 +18,7 @@ from tuneline.kubeflow.client.server import ServerOptions, connect
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
+from tuneline.kubeflow.local.local_limits import check_local
 from tuneline.kubeflow.schedules.recurring import RecurringRuns
 from tuneline.kubeflow.schedules.serving import Scheduler
 from tuneline.kubeflow.schedules.stored import StoredSchedules
@@ -60,7 +61,9 @@ def create_schedule(
         return recurring.get(name)
 
     stored, text = StoredSchedules(settings), compile_pipeline(pipeline, settings)
-    stored.create(name, Spec(text), prepare(text, values or {}, settings, code_dir), timetable)
+    spec, parameters = Spec(text), prepare(text, values or {}, settings, code_dir, recurring=True)
+    check_local(spec, parameters)
+    stored.create(name, spec, parameters, timetable)
     return stored.get(name)
 
 

@@ -38,7 +38,7 @@ def main(name: str) -> None:
     done = threading.Event()
     reporter = threading.Thread(target=_report, args=(folder, tick, done), daemon=True)
     reporter.start()
-    result = _run(folder, settings)
+    result = _run(folder, settings, tick.due)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     done.set()
     reporter.join()
@@ -52,7 +52,7 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _run(folder: ScheduleFolder, server: Settings) -> TickResult:
+def _run(folder: ScheduleFolder, server: Settings, due: float) -> TickResult:
     state = State.FAILED
     try:
         schedule = folder.existing()
@@ -60,7 +60,7 @@ def _run(folder: ScheduleFolder, server: Settings) -> TickResult:
         settings = schedule.settings.model_copy(update=server.model_dump(include={"store", "store_endpoint"}))
         with suppress(OSError):
             os.chdir(schedule.cwd)
-        outputs = run_local(schedule.spec, schedule.parameters, settings)
+        outputs = run_local(schedule.spec, schedule.parameters, settings, due)
         return TickResult(state=State.SUCCEEDED, outputs=outputs, finished=time.time())
     except KeyboardInterrupt:
         state, reason, message = State.CANCELLED, "ServerStopped", "Its server was stopped."
