@@ -22,6 +22,9 @@ from tuneline.settings import Settings
         ("gpu_8x_a100_80gb", "gpu-a100-80gbx8", 8, 1, "a2-ultragpu-8g"),
         ("nvidia-h200-141gb", "gpu-h200", 1, 1, "a3-ultragpu-8g"),
         ("gpu-rtx-pro-6000x2", "gpu-rtx-pro-6000x2", 2, 1, "g4-standard-96"),
+        ("gpu-any", "gpu-any", 1, 1, None),
+        ("gpu-anyx3", "gpu-anyx3", 3, 1, None),
+        ("l40sx4", "gpu-l40sx4", 4, 1, None),
         ("tpu-v5e-4", "tpu-v5e-2x2", 4, 1, "ct5lp-hightpu-4t"),
         ("v5litepod-16", "tpu-v5e-4x4", 4, 4, "ct5lp-hightpu-4t"),
         ("tpu-v6e-8", "tpu-v6e-8", 8, 1, "ct6e-standard-8t"),
@@ -50,6 +53,7 @@ def test_every_listed_name_reads_back_and_every_slice_adds_up():
     ("name", "words"),
     [
         ("gpu-l5", "Did you mean 'gpu-l4'"),
+        ("gpu-rtx4090", "use gpu-any with node_selector"),
         ("h10", "Did you mean 'gpu-h100'"),
         ("gpu-a100-80gbx16", "Choose from: gpu-a100-80gb, "),
         ("tpu-v5e-3", "Choose from: tpu-v5e-1x1, "),
@@ -107,6 +111,7 @@ def placed(name, provider, spot=False):
             ("cloud.google.com/gke-spot", "true"),
         ),
         ("eks", {"karpenter.k8s.aws/instance-gpu-name": "t4"}, ("karpenter.sh/capacity-type", "spot")),
+        ("eks-auto", {"eks.amazonaws.com/instance-gpu-name": "t4"}, ("karpenter.sh/capacity-type", "spot")),
         (
             "aks",
             {"kubernetes.azure.com/accelerator": "nvidia"},
@@ -120,9 +125,31 @@ def test_a_spot_gpu_on_each_cloud(provider, model, spot):
     assert pod["nodeSelector"] == model | dict([spot])
     assert pod["tolerations"] == [
         {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
+        *[{"key": "sku", "operator": "Equal", "value": "gpu", "effect": "NoSchedule"}] * (provider == "aks"),
         {"key": spot[0], "operator": "Equal", "value": spot[1], "effect": "NoSchedule"},
     ]
     assert container["resources"]["limits"] == {"nvidia.com/gpu": "2"}
+
+
+@pytest.mark.parametrize("provider", ["gke", "eks", "eks-auto", "aks", "nvidia"])
+def test_any_gpu_names_no_model(provider):
+    pod, container = placed("gpu-anyx2", provider)
+
+    assert "nodeSelector" not in pod and "gpu" not in str(pod.get("affinity"))
+    assert container["resources"]["limits"] == {"nvidia.com/gpu": "2"}
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("a10g", "a10g"), ("b300", "b300"), ("rtx-pro-6000", "rtx-pro-server-6000")]
+)
+def test_karpenter_gives_no_spot_node_unasked(name, label):
+    pod, _ = placed(name, "eks")
+
+    assert pod["nodeSelector"] == {"karpenter.k8s.aws/instance-gpu-name": label}
+    not_spot = {"key": "karpenter.sh/capacity-type", "operator": "NotIn", "values": ["spot"]}
+    required = pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert required == {"nodeSelectorTerms": [{"matchExpressions": [not_spot]}]}
+    assert "affinity" not in placed(name, "eks", spot=True)[0]
 
 
 def test_nvidias_labels_take_any_product_of_the_model():
@@ -147,11 +174,16 @@ def test_a_tpu_pod_takes_all_the_chips_of_one_host():
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("tpu-v5e-4", "Only GKE has TPUs"), ("gpu-p4", "eks has no gpu-p4")]
+    ("name", "provider", "words"),
+    [
+        ("tpu-v5e-4", "eks", "Only GKE has TPUs"),
+        ("gpu-p4", "eks", "eks has no gpu-p4"),
+        ("gpu-a10g", "gke", "gke has no gpu-a10g. Set provider"),
+    ],
 )
-def test_what_a_provider_lacks_is_refused(name, words):
+def test_what_a_provider_lacks_is_refused(name, provider, words):
     with pytest.raises(InputError, match=words):
-        placed(name, "eks")
+        placed(name, provider)
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,11 @@ class Accelerator:
 
 @dataclass(frozen=True)
 class Gpu:
-    label: str
-    machines: dict[int, str]  # By the number of GPUs that they hold.
+    label: str | None  # None: GKE does not offer it.
+    machines: dict[int, str]  # GKE's, by the number of GPUs that they hold.
     products: str  # The values of nvidia.com/gpu.product, separated by spaces.
     karpenter: str | None = None  # None: AWS does not offer it.
+    most: int = 8  # On one host, where GKE has no machine for it.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def _sizes(pattern: str, counts: tuple[int, ...], sizes: tuple[int, ...] = ()) -
 
 _UP_TO_8 = (1, 2, 4, 8)
 _N1 = _sizes("n1-standard-{}", (1, 2, 4), (4, 8, 16))
+
+ANY_GPU = "any"
 
 GPUS = {
     "t4": Gpu("nvidia-tesla-t4", _N1, "Tesla-T4", "t4"),
@@ -82,7 +85,18 @@ GPUS = {
         "nvidia-rtx-pro-6000",
         _sizes("g4-standard-{}", _UP_TO_8, (48, 96, 192, 384)),
         "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition",
+        "rtx-pro-server-6000",
     ),
+    "gb300": Gpu("nvidia-gb300", {4: "a4x-maxgpu-4g-metal"}, "NVIDIA-GB300", "gb300"),
+    "b300": Gpu(None, {}, "NVIDIA-B300-SXM6-AC NVIDIA-B300-SXM6-PC", "b300"),
+    "t4g": Gpu(None, {}, "NVIDIA-T4G", "t4g", most=2),
+    "a10": Gpu(None, {}, "NVIDIA-A10"),
+    "a10g": Gpu(None, {}, "NVIDIA-A10G", "a10g"),
+    "a40": Gpu(None, {}, "NVIDIA-A40"),
+    "l40": Gpu(None, {}, "NVIDIA-L40"),
+    "l40s": Gpu(None, {}, "NVIDIA-L40S", "l40s"),
+    "gh200": Gpu(None, {}, "NVIDIA-GH200-480GB NVIDIA-GH200-120GB NVIDIA-GH200-144G-HBM3e", most=2),
+    ANY_GPU: Gpu(None, {}, "", most=16),
 }
 
 _FLAT = ("4x4", "4x8", "8x8", "8x16", "16x16")
@@ -104,21 +118,18 @@ def chips(topology: str) -> int:
     return math.prod(map(int, topology.split("x")))
 
 
-def gpu_sizes(model: str) -> list[Accelerator]:
-    """Each share of a machine that a task may ask for, on the smallest machine that holds it."""
+def gpu_share(model: str, count: int) -> Accelerator:
+    """So many GPUs, on the smallest machine that holds them."""
     gpu = GPUS[model]
-    return [
-        Accelerator(
-            f"gpu-{model}" + (f"x{count}" if count > 1 else ""),
-            "gpu",
-            model,
-            count,
-            label=gpu.label,
-            machine=gpu.machines[min(size for size in gpu.machines if size >= count)],
-        )
-        for count in (*_UP_TO_8, 16)
-        if count <= max(gpu.machines)
-    ]
+    machine = next((name for size, name in gpu.machines.items() if size >= count), None)
+    name = f"gpu-{model}" + (f"x{count}" if count > 1 else "")
+    return Accelerator(name, "gpu", model, count, label=gpu.label, machine=machine)
+
+
+def gpu_sizes(model: str) -> list[Accelerator]:
+    """Each share of a machine that a task may ask for."""
+    most = max(GPUS[model].machines, default=GPUS[model].most)
+    return [gpu_share(model, count) for count in (*_UP_TO_8, 16) if count <= most]
 
 
 def tpu_slice(model: str, topology: str, one_host: bool) -> Accelerator:

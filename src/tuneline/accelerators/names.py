@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 
 from tuneline.accelerators import hardware
-from tuneline.accelerators.hardware import GPUS, TPUS, Accelerator
+from tuneline.accelerators.hardware import ANY_GPU, GPUS, TPUS, Accelerator
 from tuneline.errors import InputError, did_you_mean
 
 _SHORT = {"gpu": "l4", "tpu": "v5e"}
-_ALIASES = {gpu.label: model for model, gpu in GPUS.items()} | {
+_ALIASES = {gpu.label: model for model, gpu in GPUS.items() if gpu.label} | {
     "a100-40gb": "a100",
     "h100-80gb": "h100",
+    "rtx-pro-server-6000": "rtx-pro-6000",
     "v5litepod": "v5e",
     "v7x": "v7",
     "tpu7x": "v7",
@@ -26,7 +27,7 @@ _TPU = re.compile(
 
 
 def parse_accelerator(name: str) -> Accelerator:
-    """Read `cpu`, `gpu-l4`, `gpu-a100x4`, `gpu_1x_l4`, `tpu-v5e-4` or `tpu-v6e-2x4`; each may end in `:spot`.
+    """Read `cpu`, `gpu-l4`, `gpu-anyx4`, `gpu_1x_l4`, `tpu-v5e-4` or `tpu-v6e-2x4`; each may end in `:spot`.
 
     The number after a TPU's generation counts chips, not cores. `tpu-v6e-8` is one host, and `tpu-v6e-2x4`
     the same eight chips on two.
@@ -40,8 +41,9 @@ def parse_accelerator(name: str) -> Accelerator:
     names = [each.name for each in known]
     names += [f"tpu-{each.model}-{each.count * each.hosts}" for each in known if each.kind == "tpu"]
     guess = did_you_mean(base, names) or did_you_mean(f"gpu-{base}", names)
+    other = "" if base.startswith("tpu") else " For a GPU that is not listed, use gpu-any with node_selector."
     raise InputError(
-        f"Unknown accelerator {name!r}.{guess} List them with: tuneline accelerators",
+        f"Unknown accelerator {name!r}.{guess}{other} List them with: tuneline accelerators",
         reason="UnknownAccelerator",
     )
 
@@ -52,6 +54,8 @@ def _gpu(text: str, name: str) -> Accelerator | None:
         return None
     sizes = hardware.gpu_sizes(model)
     count = int(match["before"] or match["after"] or 1)
+    if model == ANY_GPU:
+        return hardware.gpu_share(model, count)  # Nothing is known of its machines.
     return _one_of([size for size in sizes if size.count == count], sizes, name)
 
 

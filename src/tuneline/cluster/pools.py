@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 
 from tuneline.accelerators import Accelerator, catalog, parse_accelerator, providers
-from tuneline.accelerators.hardware import GPUS
+from tuneline.accelerators.hardware import ANY_GPU, GPUS, gpu_share
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.connection import current
 from tuneline.cluster.resources import NODES, Object, condition
@@ -15,7 +15,7 @@ from tuneline.errors import InputError, SetupError
 from tuneline.settings import Settings
 
 _POOL_LABELS = (
-    "cloud.google.com/gke-nodepool",
+    providers.GKE_POOL,
     "karpenter.sh/nodepool",
     "eks.amazonaws.com/nodegroup",
     "kubernetes.azure.com/agentpool",
@@ -71,14 +71,13 @@ def _accelerator(labels: Object, devices: int) -> str:
         return next(
             (each.name for each in catalog() if (each.label, each.topology, each.count) == wanted), str(label)
         )
-    found = [
-        labels.get(label) for label in (providers.GKE_GPU, providers.NVIDIA_GPU, providers.KARPENTER_GPU)
-    ]
+    # NVIDIA's comes before Karpenter's, which has one name for both A100s.
+    found = [labels.get(providers.MODEL_LABELS[each]) for each in ("gke", "nvidia", "eks", "eks-auto")]
     for label in filter(None, found):
         for model, gpu in GPUS.items():
             if label in (gpu.label, gpu.karpenter, *gpu.products.split()):
-                return f"gpu-{model}" + (f"x{devices}" if devices > 1 else "")
-    return str(next(filter(None, found), "gpu" if devices else "cpu"))
+                return gpu_share(model, devices).name
+    return str(next(filter(None, found), gpu_share(ANY_GPU, devices).name if devices else "cpu"))
 
 
 def add_pool_commands(
@@ -108,6 +107,8 @@ def add_pool_commands(
     project = project or named.get("project")
     if accelerator.kind == "cpu":
         raise InputError("pool add makes GPU and TPU pools. See their names with: tuneline accelerators")
+    if not accelerator.machine:
+        raise InputError(f"GKE has no machine for {accelerator.name}. See those with: tuneline accelerators")
     if not (cluster and location):
         raise InputError("The context is not one that gcloud made for GKE. Give --cluster and --location.")
     if spot + flex_start + bool(reservation) > 1:
