@@ -49,6 +49,7 @@ class Reason(StrEnum):
     DATA_CHANGED = "DataChanged"
     ENVIRONMENT_FAILED = "EnvironmentFailed"
     IMAGE_WITHOUT_TUNELINE = "ImageWithoutTuneline"
+    NO_ACCELERATOR = "NoAccelerator"
     PYTHON_MISMATCH = "PythonMismatch"
     RUNNER_FAILED = "RunnerFailed"
 
@@ -79,6 +80,7 @@ class Reason(StrEnum):
     MISSING_SECRET = "MissingSecret"
     MISSING_CONFIG_MAP = "MissingConfigMap"
     MISSING_CLAIM = "MissingClaim"
+    MISSING_QUEUE = "MissingQueue"
     MISSING_SERVICE_ACCOUNT = "MissingServiceAccount"
     FAILED_MOUNT = "FailedMount"
     FAILED_ATTACH_VOLUME = "FailedAttachVolume"
@@ -124,6 +126,14 @@ class Reason(StrEnum):
         return repr(self.value)
 
 
+_HOPELESS = (
+    Reason.ENVIRONMENT_FAILED,
+    Reason.IMAGE_WITHOUT_TUNELINE,
+    Reason.MISSING_QUEUE,
+    Reason.NO_ACCELERATOR,
+)
+
+
 class Decision(StrEnum):
     """The answer to a report that waits for one."""
 
@@ -156,6 +166,11 @@ class Outcome:
     def interrupted(self) -> bool:
         """Whether the machine, not the task, ended it. That costs no retry."""
         return self.reason in (Reason.PREEMPTED, Reason.LOST)
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether another attempt would end the same way, so that none is made."""
+        return self.reason in _HOPELESS
 
 
 PENDING, RUNNING, SUCCEEDED = Outcome(State.PENDING), Outcome(State.RUNNING), Outcome(State.SUCCEEDED)

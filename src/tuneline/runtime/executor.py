@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -13,12 +13,15 @@ from tuneline.credentials import secret_values
 from tuneline.layout import RunFolder
 from tuneline.outcomes import Outcome, Reason, State
 from tuneline.records import Attempt, Run, Task
+from tuneline.runtime.child import startup
+from tuneline.runtime.device_check import DeviceCheck
 from tuneline.runtime.execution import Execution
 from tuneline.runtime.launcher import Launcher
 from tuneline.runtime.mirrors import CACHE_INTERVAL, CompilationCache, saving
-from tuneline.runtime.supervision import Stop
+from tuneline.runtime.supervision import Interrupt, Stop
 
 PREEMPTION_GRACE = 20.0  # Of the 30 s that a pod gets; the rest is for uploading the checkpoint.
+GKE_SPOT_GRACE = 10.0  # Of the 15 s that a pod gets there, whatever it asks for.
 _PATHS_TO_DROP = "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX"
 
 
@@ -47,6 +50,8 @@ class Executor:
         scratch = Path(self._scratch.name)
 
         env = os.environ | {"PYTHONUNBUFFERED": "1"} | secret_values() | run.options.env
+        if (hook := os.environ.get("TUNELINE_SITE")) and "PYTHONPATH" in run.options.env:
+            env["PYTHONPATH"] += os.pathsep + hook  # It leads to tuneline and the requirements.
         # A bare `python3` in a command is then the interpreter that has tuneline and the user's packages.
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", os.defpath)])
         self._cache = None
@@ -57,6 +62,11 @@ class Executor:
             # Each host has the code in a folder of its own. Source paths are part of a compiled program,
             # and JAX 0.12 waits for ever in a collective between programs that differ.
             env[_PATHS_TO_DROP] = "|".join(filter(None, [r".*/tuneline-\w+/code/", env.get(_PATHS_TO_DROP)]))
+        self._device = DeviceCheck(run, env, scratch) if DeviceCheck.applies_to(run) else None
+        if self._device:
+            env |= self._device.env
+        if self._device or run.options.hosts > 1:
+            env |= startup.site_env(scratch / "site", env)
         self._launcher = Launcher(folder, run, scratch, env, once=once)
         self._background = ExitStack()
 
@@ -89,10 +99,16 @@ class Executor:
             self._cache.pull()
         with self.open(tasks) as execution:
             stop = self.preemption()
-            outcome = stop.outcome if stop else execution.run(self.preemption)
+            outcome = stop.outcome if stop else self.attempt(execution, self.preemption)
             if self._cache:
                 self._cache.push(whole=outcome.exit_code in (0, 1))
             return execution.commit(outcome)
+
+    def attempt(
+        self, execution: Execution, interrupt: Interrupt, env: Mapping[str, str] | None = None
+    ) -> Outcome:
+        """Run one child, unless it cannot use the accelerator."""
+        return self._device.run(execution, interrupt, env) if self._device else execution.run(interrupt, env)
 
     def preemption(self) -> Stop | None:
         """The stop that a SIGTERM calls for, once there has been one."""
@@ -100,4 +116,10 @@ class Executor:
             return None
         outcome = Outcome(State.FAILED, Reason.PREEMPTED, "It was told to stop (SIGTERM).")
         cancelled = self.folder.store.exists(self.folder.cancel_key)
-        return Stop(outcome) if cancelled else Stop(outcome, PREEMPTION_GRACE)
+        return Stop(outcome) if cancelled else Stop(outcome, grace(self.run))
+
+
+def grace(run: Run) -> float:
+    """How long a task that is pre-empted has to save."""
+    on_gke = run.settings.backend == "kubernetes" and run.settings.provider == "gke"
+    return GKE_SPOT_GRACE if on_gke and run.options.spot else PREEMPTION_GRACE

@@ -1,7 +1,7 @@
 """Joins the user's process to its peers, at the moment when it imports JAX.
 
 Not earlier, so that the code may still set `XLA_FLAGS`, and code without JAX needs none. A command gets this
-file as its `sitecustomize`, on whatever Python it runs, so it imports only the standard library.
+file through `startup`, on whatever Python it runs, so it imports only the standard library.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import functools
 import importlib
 import importlib.util
 import os
-import shutil
 import sys
 import threading
 import time
@@ -29,12 +28,6 @@ def initialize() -> None:
             _join()
         else:
             sys.meta_path.insert(0, _JoinOnImport())
-
-
-def site_env(folder: str, env: dict[str, str]) -> dict[str, str]:
-    """What makes every Python that starts from `env` call `initialize`. It needs a folder of its own."""
-    shutil.copyfile(__file__, os.path.join(folder, "sitecustomize.py"))
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, env.get("PYTHONPATH")]))}
 
 
 class _JoinOnImport:
@@ -113,17 +106,3 @@ def _explain_a_long_wait(finished: threading.Event) -> None:
     time.sleep(_PATIENCE_SECONDS)
     advice = "One that makes no progress is in a collective, which every host must call."
     os.write(2, f"[tuneline] This host has finished, and waits for the others. {advice}\n".encode())
-
-
-def _load_the_hidden_sitecustomize() -> None:
-    sys.path.remove(os.path.dirname(__file__))
-    this = sys.modules.pop(__name__)
-    try:
-        importlib.import_module(__name__)
-    except ImportError:
-        sys.modules[__name__] = this
-
-
-if __name__ == "sitecustomize":
-    initialize()
-    _load_the_hidden_sitecustomize()

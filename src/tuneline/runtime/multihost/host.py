@@ -81,8 +81,8 @@ class _Host:
         self._generation, recorder.speaks = plan.generation, rank == 0
         self._progress.unlink(missing_ok=True)
         recorder.take_over()
-        stop = self._restart()
-        outcome = stop.outcome if stop else execution.run(self._interrupt, self._env(plan, rank))
+        stop, env = self._restart(), self._env(plan, rank)
+        outcome = stop.outcome if stop else self._executor.attempt(execution, self._interrupt, env)
         recorder.log.flush()
         recorder.publish()
         if outcome.state is not State.FAILED and not recorder.speaks:
@@ -134,7 +134,6 @@ class _Host:
         }
         if len(plan.members) > 1:
             env[joining.JOIN_VARIABLE] = plan.coordinator
-            env |= joining.site_env(str(self._progress.parent), os.environ | options.env)
         if options.slices > 1 and "TUNELINE_SLICE_INDEX" in os.environ:
             env["MEGASCALE_NUM_SLICES"] = str(len(plan.members) // size)
             env["MEGASCALE_SLICE_ID"] = str(rank // size)

@@ -22,6 +22,7 @@ SETTLE_SECONDS = 30.0  # How long fewer hosts wait for the rest at first, and ru
 SAVE_SECONDS = 120.0  # Before growing,
 LEAVING_SECONDS = 25.0  # and before shrinking, which is just longer than the host that leaves has.
 
+_ENDS_ALL_HOSTS = (Reason.EARLY_STOPPED, Reason.PAUSED, Reason.TIMEOUT, Reason.NO_ACCELERATOR)
 _PEER_ERROR = re.compile(r"gloo|nccl|coordination.?service|connection (reset|closed) by peer", re.IGNORECASE)
 
 
@@ -187,10 +188,7 @@ class View:
         if succeeded == plan.members.keys() and first in self._present:
             return plan.then("finish", committer=first)
         for host, report in reports.items():
-            if (
-                report.reason in (Reason.EARLY_STOPPED, Reason.PAUSED, Reason.TIMEOUT)
-                and host in self._present
-            ):
+            if report.reason in _ENDS_ALL_HOSTS and host in self._present:
                 return plan.then("finish", committer=host)
         if leaving := self._leaving:
             return self._restart("was pre-empted", leaving | self._absent, reason="HostPreempted")
