@@ -35,23 +35,28 @@ class Resource:
 
 
 _CLUSTER_WIDE = (
+    "ClusterQueue",
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
     "Namespace",
     "Node",
     "PersistentVolume",
+    "ResourceFlavor",
     "SelfSubjectAccessReview",
+    "WorkloadPriorityClass",
 )
 
 CONFIG_MAPS = Resource("v1", "ConfigMap")
 EVENTS = Resource("v1", "Event")
 JOBS = Resource("batch/v1", "Job")
 JOB_SETS = Resource("jobset.x-k8s.io/v1alpha2", "JobSet")
+LOCAL_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "LocalQueue")
 NAMESPACES = Resource("v1", "Namespace", namespaced=False)
 NODES = Resource("v1", "Node", namespaced=False)
 PODS = Resource("v1", "Pod")
 SERVICES = Resource("v1", "Service")
+WORKLOADS = Resource("kueue.x-k8s.io/v1beta2", "Workload")
 
 
 def name_of(thing: Object) -> str:

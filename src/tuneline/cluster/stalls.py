@@ -4,8 +4,9 @@ import re
 import time
 from dataclasses import dataclass
 
+from tuneline.cluster import kueue
 from tuneline.cluster.apiserver import Cluster, ClusterError
-from tuneline.cluster.resources import EVENTS, Object, age, condition, name_of, timestamp
+from tuneline.cluster.resources import EVENTS, JOBS, Object, age, condition, name_of, timestamp
 from tuneline.outcomes import Outcome, Reason, State
 
 # What only a person can mend gets this long, since an operator may be about to create it.
@@ -75,10 +76,10 @@ def job_stall(cluster: Cluster, job: Object) -> Stall | None:
     """Why a Job has no pod. It asks the cluster, so call it only for one that has had a moment."""
     namespace = job["metadata"]["namespace"]
     if job["spec"].get("suspend"):
-        queue = job["metadata"].get("labels", {}).get("kueue.x-k8s.io/queue-name")
-        waits = f"waits in the Kueue queue {queue}" if queue else "is suspended"
-        look = f"kubectl -n {namespace} describe {'workloads' if queue else f'job {name_of(job)}'}"
-        return Stall(Reason.QUEUED, f"The Job {waits}. See why with: {look}")
+        return _suspended(cluster, job)
+    if "replicatedJobs" in job["spec"]:
+        parts = cluster.list(JOBS, {"jobset.sigs.k8s.io/jobset-name": name_of(job)})
+        return job_stall(cluster, parts[0]) if parts else None
     cause = _last_event(cluster, job, "FailedCreate")
     if cause is None and "template" in job["spec"]:
         cause = _trial_refusal(cluster, job)
@@ -97,10 +98,22 @@ def job_stall(cluster: Cluster, job: Object) -> Stall | None:
     if "violates PodSecurity" in cause:
         fix = "Give the pod that securityContext, or use a namespace that enforces less."
         return Stall(Reason.POD_REFUSED, f"The pod {_sentence(cause)} {fix}", fatal=True)
-    passing = "failed calling webhook" in cause or "status unknown for quota" in cause
+    # JobSet refuses a slice's other pods until its first has a node.
+    passing = re.search("failed calling webhook|status unknown for quota|leader pod|follower pod", cause)
     return Stall(
         Reason.POD_REFUSED, f"The pod was refused: {_sentence(cause)} {_look(job)}", overdue and not passing
     )
+
+
+def _suspended(cluster: Cluster, job: Object) -> Stall:
+    if not (queue := job["metadata"].get("labels", {}).get(kueue.QUEUE_LABEL)):
+        return Stall(Reason.QUEUED, f"The Job is suspended. {_look(job)}")
+    if missing := kueue.missing_queue(cluster, queue):
+        return Stall(Reason.MISSING_QUEUE, missing, fatal=age(job) > PATIENCE_SECONDS)
+    cause = kueue.why_held(cluster, job)
+    waits = f"The Job waits in the Kueue queue {queue}" + (f": {_sentence(cause)}" if cause else ".")
+    look = f"kubectl -n {job['metadata']['namespace']} describe workloads"
+    return Stall(Reason.QUEUED, f"{waits} See more with: {look}")
 
 
 def _unschedulable(pod: Object, cause: str) -> Stall:

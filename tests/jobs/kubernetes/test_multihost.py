@@ -1,10 +1,11 @@
 """What is refused before submitting, and the objects that the rest becomes."""
 
 import pytest
-from host_helpers import unit_objects
+from host_helpers import run_on_gke, unit_objects
 from made import request_of
 
 from tuneline import InputError
+from tuneline.jobs.kubernetes import multihost
 
 GKE = {"backend": "kubernetes", "store": "gs://runs", "checkpoint_claim": "shared"}
 
@@ -56,6 +57,11 @@ def test_one_slice_is_an_indexed_job_that_its_service_names():
         "None",
     )
     assert service["spec"]["selector"].items() <= template["metadata"]["labels"].items()
+
+
+def test_a_job_that_may_shrink_is_kept_out_of_kueue():
+    with pytest.raises(InputError, match="Leave out min_hosts"):
+        multihost.check(run_on_gke(hosts=2, min_hosts=1, queue="team"), None)
 
 
 def test_several_slices_are_one_queued_jobset():

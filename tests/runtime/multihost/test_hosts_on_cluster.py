@@ -1,43 +1,29 @@
 """Multi-host jobs as real pods, and JobSets before a real API server."""
 
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
 import host_tasks
 import pytest
 import yaml
 from helpers import eventually
-from host_helpers import announced, events, run_on_gke, unit_objects
+from host_helpers import announced, events, run_on_gke, shared_claim, unit_objects
 
 import tuneline
+from tuneline.accelerators.providers import GKE_POOL
 from tuneline.cluster.apiserver import ClusterError
-from tuneline.cluster.resources import JOB_SETS, Resource, name_of
+from tuneline.cluster.resources import JOB_SETS, Resource, condition, name_of
 from tuneline.jobs.kubernetes import multihost
+from tuneline.jobs.kubernetes.labels import UNIT_LABEL
+from tuneline.jobs.kubernetes.manifests import unit_manifests
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
 def claim(sandbox):
-    """A ReadWriteMany claim on a folder of the one node."""
-    folder, name = tempfile.mkdtemp(dir="/tmp"), f"{sandbox.namespace}-checkpoints"
-    os.chmod(folder, 0o777)
-    common = {"apiVersion": "v1", "metadata": {"name": name}}
-    spec, size = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}, {"storage": "1Gi"}
-    volume = common | {
-        "kind": "PersistentVolume",
-        "spec": spec | {"capacity": size, "hostPath": {"path": folder}},
-    }
-    bound = spec | {"volumeName": name, "resources": {"requests": size}}
-    objects = [volume, common | {"kind": "PersistentVolumeClaim", "spec": bound}]
-    for each in objects:
-        sandbox.admin.create(each)
-    yield name
-    for each in objects:
-        sandbox.admin.delete(Resource.of(each), name)
-    shutil.rmtree(folder)
+    with shared_claim(sandbox) as name:
+        yield name
 
 
 def test_keras_on_two_pods_saves_and_shrinks_on_eviction_and_grows_again(kubernetes, claim, nothing_left):
@@ -50,6 +36,31 @@ def test_keras_on_two_pods_saves_and_shrinks_on_eviction_and_grows_again(kuberne
     assert job.result() == pytest.approx(host_tasks.unbroken_weights(), abs=1e-5)
     assert events(job) == [("HostPreempted", 1, 0), ("HostJoined", 2, 0)]
     assert job.status().tasks[0].attempts == 1
+
+
+def test_a_slice_keeps_to_one_pool_and_keeps_other_slices_out(kubernetes, node):
+    """The scheduler alone decides this, so the pods get an image that is never run."""
+    node.offer("tpu-v6e-2x4")
+    node.capacity({"google.com/tpu": "64"})
+
+    def start(unit):
+        run = run_on_gke(accelerator="tpu-v6e-2x4", checkpoint_claim="absent")
+        job = unit_manifests(run, unit)[0]
+        pod = job["spec"]["template"]["spec"]
+        pod |= {"volumes": [], "initContainers": [], "terminationGracePeriodSeconds": 0}
+        pod["containers"][0] |= {"volumeMounts": [], "imagePullPolicy": "Never"}
+        kubernetes.admin.create(job)
+
+    def both(unit, status, words=""):
+        found = [condition(pod, "PodScheduled", status) for pod in kubernetes.pods({UNIT_LABEL: unit})]
+        return sum(bool(each) and words in each.get("message", "") for each in found) == 2
+
+    start("u0")
+    eventually(lambda: both("u0", "False", "pod affinity rules"))
+    node.label({GKE_POOL: "first"})
+    eventually(lambda: both("u0", "True"))
+    start("u1")
+    eventually(lambda: both("u1", "False", "anti-affinity rules"))
 
 
 def test_several_slices_are_refused_without_jobset(sandbox):

@@ -51,6 +51,22 @@ def wait_for(path):
     return place()[1]
 
 
+def count_starts():
+    """Waits for the key `gate`. The key `stop-start-N-of-host-I` tells that host's runner to leave."""
+    from tuneline.store import PatientStore
+
+    store, (rank, count) = PatientStore.from_env(), place()
+    mine = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], f"starts-{rank}")
+    starts = int(mine.read_text()) + 1 if mine.exists() else 1
+    mine.write_text(str(starts))
+    announce(f"start {starts}")
+    while not store.exists("gate"):
+        if store.exists(f"stop-start-{starts}-of-host-{rank}"):
+            os.kill(os.getppid(), signal.SIGTERM)
+        time.sleep(0.5)
+    return {"starts": starts, "hosts": count, "slices": os.environ["MEGASCALE_NUM_SLICES"]}
+
+
 def print_program():
     import hashlib
 

@@ -3,11 +3,11 @@
 import hashlib
 import re
 
+from tuneline.cluster.kueue import QUEUE_LABEL as QUEUE_LABEL
 from tuneline.records import Run
 
 RUN_LABEL = "tuneline/run"
 UNIT_LABEL = "tuneline/unit"
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 DRIVER = "driver"
 
 

@@ -4,18 +4,22 @@ import copy
 import signal
 
 from tuneline.accelerators import parse_accelerator
+from tuneline.accelerators.providers import GKE_POOL
 from tuneline.cluster.apiserver import Cluster
-from tuneline.cluster.resources import JOB_SETS, SERVICES, Object, condition, name_of
-from tuneline.errors import SetupError
+from tuneline.cluster.resources import JOB_SETS, PODS, SERVICES, Object, condition, name_of
+from tuneline.errors import InputError, SetupError
 from tuneline.jobs.kubernetes import pods
 from tuneline.jobs.kubernetes.labels import run_labels
+from tuneline.jobs.kubernetes.pod_outcomes import has_ended
 from tuneline.jobs.kubernetes.shaping import shape_task
 from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Run, State
 
 _CRASHES_A_HOST = 5
 _REPLACE_ME = [75, 128 + signal.SIGTERM]  # The runner lost the store, or was told to leave.
-_ONE_SLICE_A_POOL = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "cloud.google.com/gke-nodepool"}
+_ONE_SLICE_A_POOL = {"alpha.jobset.sigs.k8s.io/exclusive-topology": GKE_POOL}
+_SLICE_LABEL = "tuneline/slice"
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _JOB_INDEX = "metadata.labels['jobset.sigs.k8s.io/job-index']"
 
 _PATHWAYS_IMAGES = "us-docker.pkg.dev/cloud-tpu-v2-images/pathways"
@@ -30,10 +34,17 @@ def uses_jobset(run: Run) -> bool:
 
 def check(run: Run, cluster: Cluster) -> None:
     """Refuse a run whose objects this cluster or account cannot make."""
+    if run.settings.queue and (run.options.min_hosts or run.options.hosts) < run.options.hosts:
+        raise InputError(
+            "min_hosts cannot be combined with queue: Kueue admits all hosts or none, and evicts a job that "
+            "lacks one for 30 minutes. Leave out min_hosts, so that the job waits for its hosts, or queue.",
+            reason="Unsupported",
+        )
     if not uses_jobset(run):
         cluster.require(SERVICES, ["create"])
     elif cluster.serves(JOB_SETS):
         cluster.require(JOB_SETS, ["create", "list", "delete"])
+        cluster.require(PODS, ["delete"])  # See `replaced_leaders`.
     else:
         raise SetupError(
             "Several slices, and Pathways, need JobSet, which this cluster does not have. "
@@ -53,6 +64,8 @@ def manifests(run: Run, unit: str, job: Object) -> list[Object]:
     job["spec"] |= _hosts(job["spec"]["template"], run.options.hosts)
     del job["spec"]["backoffLimit"]
     job["spec"]["template"]["spec"]["subdomain"] = name  # GKE names a slice's TPU hosts from it.
+    if parse_accelerator(run.options.accelerator).kind == "tpu":
+        _keep_in_one_pool(job["spec"]["template"], name)
     labels = run_labels(run, unit)
     service = {
         "apiVersion": "v1",
@@ -70,10 +83,29 @@ def jobset_state(jobset: Object) -> Outcome | None:
     return Outcome(State.SUCCEEDED) if condition(jobset, "Completed") else None
 
 
+def replaced_leaders(pods: list[Object]) -> list[Object]:
+    """The first pods of slices that have failed, and have a successor.
+
+    JobSet lets no other pod of a slice be created while it sees two such, so these have to be deleted.
+    """
+
+    def slice_of(pod: Object) -> str:
+        return str(pod["metadata"]["labels"]["batch.kubernetes.io/job-name"])
+
+    leaders = [
+        pod
+        for pod in pods
+        if pod["metadata"]["annotations"].get(_COMPLETION_INDEX) == "0"
+        and not pod["metadata"].get("deletionTimestamp")
+    ]
+    led = {slice_of(pod) for pod in leaders if not has_ended(pod)}
+    return [pod for pod in leaders if has_ended(pod) and slice_of(pod) in led]
+
+
 def _hosts(template: Object, count: int) -> Object:
     """The spec of a Job that replaces a lost host and leaves the others running."""
     template["spec"]["containers"][0]["env"] += [
-        _field("TUNELINE_HOST_INDEX", "metadata.annotations['batch.kubernetes.io/job-completion-index']"),
+        _field("TUNELINE_HOST_INDEX", f"metadata.annotations['{_COMPLETION_INDEX}']"),
         _field("TUNELINE_HOST_ADDRESS", "status.podIP"),
     ]
     rules = [
@@ -86,6 +118,28 @@ def _hosts(template: Object, count: int) -> Object:
         "maxFailedIndexes": 0,
         "podFailurePolicy": {"rules": rules},
     }
+
+
+def _keep_in_one_pool(template: Object, name: str) -> None:
+    """A slice is one node pool, and hosts that are spread over two wait for each other for ever."""
+
+    def pods_with(*expressions: Object) -> Object:
+        selector = {"matchExpressions": list(expressions)}
+        return {"labelSelector": selector, "namespaceSelector": {}, "topologyKey": GKE_POOL}
+
+    another: list[Object] = [
+        {"key": _SLICE_LABEL, "operator": "Exists"},
+        {"key": _SLICE_LABEL, "operator": "NotIn", "values": [name]},
+    ]
+    of_a_jobset = {"key": "jobset.sigs.k8s.io/job-key", "operator": "Exists"}
+    terms = {
+        "podAffinity": [pods_with({"key": _SLICE_LABEL, "operator": "In", "values": [name]})],
+        "podAntiAffinity": [pods_with(*another), pods_with(of_a_jobset)],
+    }
+    template["metadata"]["labels"][_SLICE_LABEL] = name
+    for kind, added in terms.items():
+        affinity = template["spec"].setdefault("affinity", {}).setdefault(kind, {})
+        affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", []).extend(added)
 
 
 def _slices(run: Run, job: Object) -> Object:

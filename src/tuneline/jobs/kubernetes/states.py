@@ -41,7 +41,7 @@ class States:
     def group(self, workload: Object, pods: list[Object], ending: Outcome | None) -> Outcome:
         """A unit of several hosts, whose pods come and go until its Job or JobSet has an `ending`."""
         failures = [each for pod in _newest_first(pods) if (each := runner_ending(pod)) and each.exit_code]
-        hopeless = (each for each in failures if each.reason is Reason.IMAGE_WITHOUT_TUNELINE)
+        hopeless = (each for each in failures if each.hopeless)
         if ending and ending.state is State.FAILED:
             return next(iter(failures), ending)
         if ending := ending or next(hopeless, None):
@@ -60,9 +60,7 @@ class States:
         alive = [pod for pod in pods if not runner_ending(pod)]
         if any("running" in container_state(pod) for pod in alive):
             return RUNNING
-        if crashes and (
-            crashes[0].reason is Reason.IMAGE_WITHOUT_TUNELINE or len(crashes) >= _HOPELESS_CRASHES
-        ):
+        if crashes and (crashes[0].hopeless or len(crashes) >= _HOPELESS_CRASHES):
             return _of_driver(crashes[0])
         waiting = self._waiting(job, alive)
         if waiting.reason or not endings:
@@ -77,7 +75,7 @@ class States:
         stalls = [stall for pod in pods if (stall := pod_stall(pod))]
         stall = max(stalls, key=lambda each: each.fatal, default=None)
         if stall is None and job["spec"].get("suspend"):
-            stall = job_stall(self._cluster, job)
+            stall = self._look_up("queue", lambda: job_stall(self._cluster, job))
         elif stall is None and not pods and age(job) > _SETTLE_SECONDS:
             stall = self._look_up("job", lambda: job_stall(self._cluster, job))
         elif stall is None:

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 
 from tuneline.cluster.apiserver import Cluster
-from tuneline.cluster.resources import JOB_SETS, PODS, Object, Resource
+from tuneline.cluster.resources import JOB_SETS, PODS, Object, Resource, name_of
 from tuneline.cluster.watch import Watch
 from tuneline.jobs.kubernetes.labels import DRIVER, RUN_LABEL, UNIT_LABEL, run_name
 from tuneline.jobs.kubernetes.manifests import spans_hosts
-from tuneline.jobs.kubernetes.multihost import jobset_state
+from tuneline.jobs.kubernetes.multihost import jobset_state, replaced_leaders
 from tuneline.jobs.kubernetes.pod_outcomes import LOST, has_ended, job_ending
 from tuneline.jobs.kubernetes.states import States
 from tuneline.jobs.kubernetes.trial_follower import TrialFollower
@@ -86,6 +86,8 @@ class Units:
         elif not spans_hosts(self._run):
             state = self._states.single(workload, pods, follower.task.container if follower else None)
         elif self._kind == JOB_SETS:
+            for pod in replaced_leaders(pods):
+                self._cluster.delete(PODS, name_of(pod))
             state = self._states.group(workload, pods, jobset_state(workload))
         else:
             state = self._states.group(workload, pods, job_ending(workload))
