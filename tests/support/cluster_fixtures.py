@@ -5,9 +5,11 @@
     TUNELINE_TEST_BARE_IMAGE      an image with a shell and no Python
     TUNELINE_TEST_STORE           a bucket that pods reach too, such as s3://tuneline
     TUNELINE_TEST_STORE_ENDPOINT  its address, unless it is the provider's own
+    TUNELINE_TEST_ADDRESS         this machine's address, as pods reach it
 
-The bucket's credentials are the AWS_* variables. tuneline itself always runs as the service account that
-`tuneline init` prints, in a namespace of the test process's own; only the tests' helpers are admin.
+The cluster must have, or be able to pull, the public Python image. The bucket's credentials are the AWS_*
+variables. tuneline itself always runs as the service account that `tuneline init` prints, in a namespace of
+the test process's own; only the tests' helpers are admin.
 """
 
 import base64
@@ -21,6 +23,7 @@ from pathlib import Path
 
 import pytest
 from helpers import eventually
+from package_index import PackageIndex
 
 from tuneline.accelerators import parse_accelerator, placement
 from tuneline.cluster.apiserver import Cluster
@@ -139,6 +142,24 @@ def kubernetes(sandbox, workspace, monkeypatch):
 @pytest.fixture
 def bare_image():
     return _variable("BARE_IMAGE")
+
+
+def serve_packages(admin, monkeypatch):
+    """Sends the test's pods to a private index on this machine, with no image named. It has `abacus`."""
+    login = {"username": "team", "password": "open/sesame:1@"}
+    admin.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "index"}, "stringData": login})
+    with PackageIndex(_variable("ADDRESS"), ":".join(login.values())) as index:
+        index.add("abacus", "2.0")
+        index.add("abacus", "3.0")
+        monkeypatch.delenv("TUNELINE_IMAGE")
+        monkeypatch.setenv("TUNELINE_PACKAGE_INDEX", index.url)
+        monkeypatch.setenv("TUNELINE_PACKAGE_INDEX_SECRET", "index")
+        yield index
+
+
+@pytest.fixture
+def only_python(kubernetes, monkeypatch):
+    yield from serve_packages(kubernetes.admin, monkeypatch)
 
 
 @pytest.fixture
