@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from tuneline import pod_settings as pods
 from tuneline.arguments import type_checked
+from tuneline.bucket_urls import may_hold_password, with_account
 from tuneline.credentials import holds_credential, masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
@@ -145,7 +146,7 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
         _check_text("requirements", entry)
         wanted.append(absolute("requirements", entry) if is_requirements_file(entry) else entry)
     settings = settings.model_copy(update={"requirements": wanted})
-    store = settings.store
+    store = with_account(settings.store)
     if not store.strip():
         raise InputError("The setting store is empty. Give a folder or a bucket URL, or leave it out.")
     if store.startswith("file://"):
@@ -261,8 +262,7 @@ def _check_text(name: str, value: str) -> None:
 
 
 def refuse_password(url: str, what: str) -> None:
-    address = url.partition("://")[2]
-    if "@" in address.partition("/")[0] or "?" in address:
+    if may_hold_password(url):
         raise InputError(
             f"{what} has a user, a password or a query in its URL, which would be stored. "
             "Pass credentials in the environment or in a Secret."

@@ -118,6 +118,8 @@ def main() -> None:
     key = recipe["source"]
     try:
         archive = get_from_bucket(store, key) if "://" in store else read(f"{store}/{key}")
+    except ImportError as error:
+        raise Unfit(f"The image cannot load obstore: {error}. Use one that can run wheels.") from None
     except Exception as error:
         sys.exit(
             f"Cannot read {store}/{key}: {str(error).partition('Debug source')[0].strip()[:400]}. Check the "

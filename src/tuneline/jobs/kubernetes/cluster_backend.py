@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuneline.cluster.apiserver import Cluster, ClusterError
+from tuneline.cluster.kueue import check_queue
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
 from tuneline.credentials import masked
 from tuneline.errors import InputError, SetupError, TunelineError
@@ -38,6 +39,7 @@ class KubernetesBackend:
     def check(self) -> list[str]:
         settings = self._run.settings
         notices = check_shared_store(settings) + task_placement(self._run).notices
+        notices += check_queue(self._cluster)
         if not self._run.has_trainer and not all(
             name.startswith(FRAMEWORK_PREFIXES) for name in self._run.options.env
         ):

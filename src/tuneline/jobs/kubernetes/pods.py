@@ -39,7 +39,13 @@ def pod_user(settings: Settings) -> int | None:
 
 
 def task_placement(run: Run) -> Placement:
-    return placement(parse_accelerator(run.options.accelerator), run.options.spot, run.settings.provider)
+    place = placement(parse_accelerator(run.options.accelerator), run.options.spot, run.settings.provider)
+    if place.resources and run.settings.check_accelerator and not run.has_trainer:
+        place.notices.append(
+            "A hand-written trial runs its own command, so tuneline cannot check that it uses "
+            f"{run.options.accelerator}. On GKE its LD_LIBRARY_PATH must have /usr/local/nvidia/lib64."
+        )
+    return place
 
 
 def restricted_pod(image: str | None, command: Sequence[str], *, user: int | None = _USER) -> Object:
