@@ -32,7 +32,7 @@ def train(
         model: The folder that the trainer filled, TUNELINE_OUTPUT_DIR.
         metrics: What the trainer reported or returned.
         params: A JSON object of parameters, such as the tune component's `params`.
-        overrides: A JSON object of parameters that replace those in `params`, such as more epochs.
+        overrides: A JSON object of parameters that replace the tuned ones, such as more epochs.
         dataset: Reaches the trainer as the local path `data`.
         hosts: How many hosts train together. 0: as many as the accelerator has.
         min_hosts: How few hosts the job may shrink to when it loses some. 0: it waits for all.

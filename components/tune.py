@@ -42,7 +42,7 @@ def tune(
     """Run a Katib Experiment, on Katib or the embedded engine, and give its best parameters.
 
     Args:
-        experiment: An Experiment's YAML, or the name of a shipped one.
+        experiment: A Katib Experiment as JSON or YAML, or the name of a shipped one.
         metrics: The best trial's metrics.
         report: The search as one HTML page.
         trainer: The `module:function` or command that each trial runs. Empty: the Experiment's own trial.
@@ -63,14 +63,15 @@ def tune(
         max_total_steps: The steps that all trials together may run. It needs the embedded engine.
         score: Which of the objective's values counts: best, last or mean. Empty: the Experiment's choice.
         engine: embedded or katib. Empty: the profile's, which on a cluster is Katib.
-        when: A JSON object of conditions, such as {"momentum": {"optimizer": "sgd"}}. Like the next three,
-            it needs the embedded engine.
+        when: A JSON object of conditions, such as {"momentum": {"optimizer": "sgd"}}. It needs the
+            embedded engine.
         objectives: A JSON object of metrics and their directions, with the Experiment's objective first.
-        constraints: A bound such as megabytes <= 50, or a JSON list of them.
-        warm_start: The id of an earlier search to learn from, or a JSON list of them.
+            It needs the embedded engine.
+        constraints: A bound such as megabytes <= 50, or a JSON list of them. It needs the embedded engine.
+        warm_start: The id of an earlier search to learn from, or a JSON list. It needs the embedded engine.
         model_name: Learn from the searches behind this model's latest versions too, where that can be done.
         warm_versions: From how many of them. 0: from none.
-        warm_budget: The share of its trials and steps that `auto` spends once it has learnt from them.
+        warm_budget: The share of its budget that `auto` spends once it has learnt from earlier versions.
         resume: The id of a search to go on with, in its stored code and data. max_trials, max_total_steps
             and max_duration are then its new totals, and experiment is the same as before, or empty.
 

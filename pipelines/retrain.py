@@ -40,7 +40,15 @@ def retrain(
     warm_versions: int = 3,
     warm_budget: float = 0.33,
 ) -> None:
-    """If the data, code or settings have changed: tune, train, and promote the model if it is better."""
+    """If the data, code or settings have changed: tune, train, and promote the model if it is better.
+
+    Args:
+        name: The model's name, as in `tuneline models list`.
+        trainer: The `module:function` or command that tunes and trains.
+        force: Train even if nothing has changed.
+        accelerator: What all of the run's jobs get, such as gpu-l4.
+        warm_versions: How many of the latest versions' searches to learn from. 0: none.
+    """
     loaded = load_dataset(source=data, code=code)
     job: dict[str, object] = {"accelerator": accelerator, "options": options, "code": code}
     search = {

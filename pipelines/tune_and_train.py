@@ -39,7 +39,12 @@ def tune_and_train(
     warm_start: str = "",
     resume: str = "",
 ) -> Outputs:
-    """Load data, tune, train with the best hyperparameters, and evaluate the model."""
+    """Load data, tune, train with the best hyperparameters, and evaluate the model.
+
+    Args:
+        trainer: The `module:function` or command of each trial and of the final training.
+        accelerator: What trials, training and evaluation run on, such as gpu-l4.
+    """
     dataset = load_dataset(source=data, code=code).outputs["dataset"]
     job = {"dataset": dataset, "accelerator": accelerator, "spot": spot, "options": options, "code": code}
     tuned = tune(

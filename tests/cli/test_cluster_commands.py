@@ -57,11 +57,26 @@ def test_init_writes_a_profile_and_prints_the_role(closed_port):
     }
 
 
+@pytest.mark.parametrize(
+    ("flags", "accounts"),
+    [
+        ([], {"kubeflow:pipeline-runner", "ml:default-editor"}),
+        (["--kfp-namespace", "kfp"], {"kfp:pipeline-runner", "kfp:default-editor"}),
+    ],
+)
+def test_the_role_is_bound_to_the_accounts_that_run_steps(flags, accounts):
+    done = invoke("init", "--namespace", "ml", "--kfp-host", "http://kfp.invalid", *flags)
+
+    *_, binding = yaml.safe_load_all(done.stdout)
+    assert {"{namespace}:{name}".format(**each) for each in binding["subjects"]} == {"ml:tuneline", *accounts}
+
+
 def test_the_role_shrinks_to_what_is_used():
     done = invoke("init", "--print-rbac", "--namespace", "ml", "--engine", "embedded", "--no-multi-host")
 
     _, role, _ = yaml.safe_load_all(done.stdout)
-    assert [rule["resources"] for rule in role["rules"]] == [["jobs"], ["pods"], ["pods/log"], ["events"]]
+    resources = [resource for rule in role["rules"] for resource in rule["resources"]]
+    assert resources == ["jobs", "pods", "pods/log", "events", "configmaps"]
     assert not Path("tuneline.toml").exists()
 
 

@@ -65,6 +65,8 @@ class KfpServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.rows = {name: [] for name in COLLECTIONS}
         self.multi_user = False
+        self.version = "2.17.0"
+        self.behind_ui = True  # Whether requests pass through the UI's server, which has its own healthz.
         self.credential = None  # A header and the value that it must have.
         self.termination = [("CANCELING", {}), ("FAILED", {})]
         self.sign_in_page = None  # The status of a web page that answers a missing credential, as Dex does.
@@ -84,7 +86,10 @@ class KfpServer(ThreadingHTTPServer):
     def answer(self, method, path, query, body):
         """The reply, and the name of its type."""
         if path == "healthz":
-            return {"multi_user": self.multi_user}, "V2beta1GetHealthzResponse"
+            ui = {"apiServerReady": True, "apiServerTagName": self.version}
+            # Both say more than the OpenAPI file does.
+            health = ui if self.behind_ui else {"tag_name": self.version}
+            return health | {"multi_user": self.multi_user}, "object"
         if path == "pipelines/upload_version":
             return self._upload(query, body), "V2beta1PipelineVersion"
         if match := re.fullmatch(r"pipelines/([^/]+)/versions", path):
@@ -92,6 +97,8 @@ class KfpServer(ThreadingHTTPServer):
         path = re.sub(r"pipelines/[^/]+/(?=versions/)", "", path)
         collection, row_id, verb = re.fullmatch(r"(\w+)(?:/([^:]+))?(?::(\w+))?", path).groups()
         kind = f"V2beta1{COLLECTIONS[collection][0]}"
+        if (collection, row_id, method) == ("pipelines", None, "GET"):
+            return self._list(collection, query, namespace=query.get("namespace"))
         if not row_id and method == "GET":
             return self._list(collection, query, **self._namespace(query))
         if not row_id:
@@ -130,7 +137,7 @@ class KfpServer(ThreadingHTTPServer):
         for predicate in json.loads(query.get("filter", "{}")).get("predicates", []):
             check(predicate, "V2beta1Predicate")
             wanted[predicate["key"]] = predicate["string_value"]
-        rows = [row for row in self.rows[collection] if wanted.items() <= row.items()]
+        rows = [row for row in self.rows[collection] if wanted.items() <= ({"namespace": None} | row).items()]
         rows.sort(key=lambda row: row["created_at"], reverse=query.get("sort_by", "").endswith(" desc"))
         start = int(query.get("page_token", 0))
         end = start + min(int(query.get("page_size", 20)), 200)
@@ -148,7 +155,11 @@ class KfpServer(ThreadingHTTPServer):
                 raise Refusal(409, "Already exist error")
             return self.add(collection, **fields)
         fields |= self._namespace(self._find("experiments", fields["experiment_id"]))
-        spec = fields["pipeline_spec"].get("pipeline_spec", fields["pipeline_spec"])
+        reference = fields.get("pipeline_version_reference")
+        sent = (self._find("versions", reference["pipeline_version_id"]) if reference else fields)[
+            "pipeline_spec"
+        ]
+        spec = sent.get("pipeline_spec", sent)
         declared = spec["root"].get("inputDefinitions", {}).get("parameters", {})
         if unknown := fields["runtime_config"]["parameters"].keys() - declared.keys():
             raise Refusal(400, f"parameter(s) provided are not required by pipeline: {unknown}")
@@ -171,9 +182,9 @@ class KfpServer(ThreadingHTTPServer):
         if any(fields.items() <= row.items() for row in self.rows["versions"]):
             raise Refusal(409, "Failed to create a pipeline version")
         (part,) = email.message_from_bytes(body).get_payload()
-        return self.add(
-            "versions", **fields, pipeline_spec=next(yaml.safe_load_all(part.get_payload(decode=True)))
-        )
+        spec, *platform = yaml.safe_load_all(part.get_payload(decode=True))
+        sent = {"pipeline_spec": spec, "platform_spec": platform[0]} if platform else spec
+        return self.add("versions", **fields, description=query.get("description", ""), pipeline_spec=sent)
 
 
 class Handler(BaseHTTPRequestHandler):

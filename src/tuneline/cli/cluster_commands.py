@@ -19,14 +19,23 @@ from tuneline.cli.common import image_option, json_option, print_json, print_tab
 @click.option("--store-claim", help="The ReadWriteMany claim that a folder store is on.")
 @click.option("--checkpoint-claim", help="A ReadWriteMany claim for multi-host checkpoints.")
 @click.option(
-    "--provider", type=click.Choice(["gke", "eks", "aks", "nvidia"]), help="Whose node labels to use."
+    "--provider",
+    type=click.Choice(["gke", "eks", "eks-auto", "aks", "nvidia"]),
+    help="Whose node labels to use.",
 )
+@click.option("--package-index", metavar="URL", help="A mirror from which pods install.")
+@click.option("--package-index-secret", help="A Secret with its username and password.")
 @click.option("--queue", help="A Kueue LocalQueue.")
 @click.option("--service-account", help="The service account of task pods.")
 @click.option(
     "--engine", type=click.Choice(["embedded", "katib"]), help="embedded leaves Katib out of the Role."
 )
 @click.option("--kfp-host", help="The Kubeflow Pipelines server.")
+@click.option(
+    "--kfp-namespace", help="Where its steps run.  [default: --namespace; on a single-user server, kubeflow]"
+)
+@click.option("--kfp-timezone", metavar="ZONE", help="The zone of its schedules.  [default: UTC]")
+@click.option("--dashboard", metavar="URL", help="The Kubeflow dashboard, for links.")
 @click.option("--default", is_flag=True, help="Use this profile when none is named.")
 @click.option("--user", "users", multiple=True, help="Bind this user to the Role too.")
 @click.option("--multi-host/--no-multi-host", default=True, help="Whether the Role allows multi-host jobs.")
@@ -71,9 +80,10 @@ def init_command(
 @settings_options
 @image_option
 @click.option("--timeout", metavar="T", default="5m", show_default=True, help="How long its pods may take.")
+@click.option("--accelerator", metavar="NAME", help="Also run a small job on this GPU or TPU.")
 @json_option
 def doctor_command(timeout: str, as_json: bool, **settings: Any) -> int:
-    """Check the cluster, your rights, the store and the image. Exits 2 if any check fails."""
+    """Check the cluster, your rights, the store, the image, Katib and KFP. Exits 2 if any check fails."""
     from tuneline.doctor import examine
 
     checks = []

@@ -1,6 +1,7 @@
 """`tuneline demo` and `tuneline pipeline`."""
 
 import json
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from tuneline.cli.common import (
     json_option,
     options,
     print_json,
+    print_table,
     settings_options,
     timeout_option,
 )
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
     from tuneline.kubeflow import PipelineStatus
 from tuneline.own_files import mark_own
+
+_NO_LINK = "kfp_host serves no pages. For links, set KF_PIPELINES_UI_ENDPOINT to the UI's address."
 
 server_options = options(
     settings_options,
@@ -35,6 +39,9 @@ parameter_options = options(
     ),
     include_option,
     image_option,
+)
+version_option = click.option(
+    "--version", metavar="V", help="Take the uploaded PIPELINE, in this version: a name, v3 or latest."
 )
 
 
@@ -78,9 +85,16 @@ def pipeline_command() -> None:
 @settings_options
 def compile_command(pipeline: str, output: str | None, **settings: Any) -> None:
     """Write a pipeline or a component as KFP's YAML."""
+    from tuneline.errors import SetupError
     from tuneline.kubeflow import compile_pipeline
+    from tuneline.kubeflow.client.preparation import require_profile
+    from tuneline.kubeflow.compile.pipeline_spec import Spec
 
     text = compile_pipeline(pipeline, **settings)
+    try:
+        require_profile(Spec(text))
+    except SetupError as error:
+        click.echo(f"On a server, this will not run as it is. {error}", err=True)
     if output in (None, "-"):
         click.echo(text, nl=False)
     else:
@@ -106,11 +120,43 @@ def upload_command(
     if as_json:
         print_json(upload.model_dump())
     else:
-        click.echo(f"{upload.pipeline}: {upload.change}, version {upload.version}\n{upload.url}")
+        click.echo(
+            f"{upload.pipeline}: {upload.change}, version {upload.version}\n{upload.url or ''}".strip()
+        )
+
+
+@pipeline_command.command("list")
+@click.argument("name", required=False)
+@click.option("--runs", type=click.IntRange(0), default=10, show_default=True, help="How many runs to show.")
+@server_options
+def list_command(name: str | None, as_json: bool, **rest: Any) -> None:
+    """Show the server's pipelines and recent runs, or the versions and runs of NAME."""
+    from tuneline.kubeflow import list_pipelines
+
+    def clock(moment: float) -> str:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+    found = list_pipelines(name, **rest)
+    if as_json:
+        print_json(found.model_dump())
+        return
+    print_table(
+        ("PIPELINE", "VERSION", "UPLOADED", "DESCRIPTION"),
+        (
+            (each.pipeline, each.version, clock(each.created), each.description.partition("\n")[0])
+            for each in found.pipelines
+        ),
+    )
+    click.echo()
+    print_table(
+        ("RUN", "PIPELINE", "STATE", "STARTED"),
+        ((run.id, run.pipeline, run.state, clock(run.created)) for run in found.runs),
+    )
 
 
 @pipeline_command.command("run")
 @click.argument("pipeline")
+@version_option
 @parameter_options
 @timeout_option
 @click.option("--detach", is_flag=True, help="Start the run on the server, print its id, and return.")
@@ -132,7 +178,8 @@ def run_command(
         _follow(lambda show: run_pipeline(pipeline, values, timeout=timeout, progress=show, **rest), as_json)
         return
     handle = submit_pipeline(pipeline, values, **rest)
-    click.echo(handle.url, err=True)
+    if handle.url:
+        click.echo(handle.url, err=True)
     click.echo(json.dumps({"id": handle.id, "url": handle.url}) if as_json else handle.id)
 
 
@@ -166,7 +213,8 @@ class _Lines:
         self._last: set[str] = set()
 
     def __call__(self, status: "PipelineStatus") -> None:
-        lines = [f"Run {status.id}: {status.url}", *(f"[{step.name}] {step.state}" for step in status.steps)]
+        lines = [f"Run {status.id}: {status.url or _NO_LINK}"]
+        lines += [f"[{step.name}] {step.state}" for step in status.steps]
         if status.message and not status.state.final:
             lines.append(status.message)
         for line in dict.fromkeys(lines):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuneline.cli.common import print_json, print_table, settings_options
-from tuneline.cli.pipeline_commands import parameter_options, parameter_values, server_options
+from tuneline.cli.pipeline_commands import parameter_options, parameter_values, server_options, version_option
 
 if TYPE_CHECKING:
     from tuneline.kubeflow import Schedule
@@ -30,6 +30,7 @@ def schedule_command() -> None:
 @click.option("--cron", metavar="FIELDS", help='Five cron fields, such as "0 2 * * 1" for Mondays at 02:00.')
 @click.option("--every", metavar="T", help="An interval, such as 6h.")
 @click.option("--timezone", metavar="ZONE", help="The zone that --cron is read in.  [default: UTC]")
+@version_option
 @parameter_options
 @server_options
 def create_command(
@@ -45,7 +46,10 @@ def create_command(
 
     schedule = create_schedule(name, pipeline, parameter_values(assignments, values_file), **rest)
     _show(schedule, as_json)
-    click.echo(schedule.url or "It runs while this does: tuneline schedule serve", err=True)
+    if not _on_server(rest):
+        click.echo("It runs while this does: tuneline schedule serve", err=True)
+    elif schedule.url:
+        click.echo(schedule.url, err=True)
 
 
 @schedule_command.command("list")
@@ -61,7 +65,7 @@ def list_command(as_json: bool, **settings: Any) -> None:
     rows = (
         (
             each.name,
-            each.pipeline,
+            _pipeline(each),
             each.when,
             "paused" if each.paused else _time(each.next_runs[0], each),
             each.last_run.state if each.last_run else "-",
@@ -70,7 +74,7 @@ def list_command(as_json: bool, **settings: Any) -> None:
     )
     print_table(("NAME", "PIPELINE", "WHEN", "NEXT", "LAST RUN"), rows)
     for schedule in schedules:
-        if note := _trouble(schedule):
+        if note := _trouble(schedule, _on_server(settings)):
             click.echo(f"{schedule.name}: {note}", err=True)
 
 
@@ -137,9 +141,19 @@ def _show(schedule: "Schedule", as_json: bool) -> None:
         print_json(schedule.model_dump())
         return
     then = "Paused." if schedule.paused else "Next runs:"
-    click.echo(f"{schedule.name}: {schedule.pipeline}, {schedule.when}. {then}")
+    click.echo(f"{schedule.name}: {_pipeline(schedule)}, {schedule.when}. {then}")
     for moment in schedule.next_runs:
         click.echo(f"  {_time(moment, schedule)}")
+
+
+def _pipeline(schedule: "Schedule") -> str:
+    return f"{schedule.pipeline}@{schedule.version}" if schedule.version else schedule.pipeline
+
+
+def _on_server(given: dict[str, Any]) -> bool:
+    from tuneline.settings import load_settings
+
+    return bool(load_settings(given["profile"], kfp_host=given["kfp_host"]).kfp_host)
 
 
 def _time(moment: str, schedule: "Schedule") -> str:
@@ -147,14 +161,14 @@ def _time(moment: str, schedule: "Schedule") -> str:
     return f"{time:%a %Y-%m-%d %H:%M}{f':{time:%S}' if time.second else ''} {schedule.timezone}"
 
 
-def _trouble(schedule: "Schedule") -> str:
+def _trouble(schedule: "Schedule", on_server: bool) -> str:
     last, now = schedule.last_run, datetime.now().timestamp()
     if last and not last.state.final:
-        return ""
+        return last.message
     if schedule.next_runs and now - datetime.fromisoformat(schedule.next_runs[0]).timestamp() > _LATE_SECONDS:
-        runner = "KFP's ml-pipeline-scheduledworkflow" if schedule.url else "`tuneline schedule serve`"
+        runner = "KFP's ml-pipeline-scheduledworkflow" if on_server else "`tuneline schedule serve`"
         return f"A run is overdue. Is {runner} running?"
     if last and last.message:
-        more = last.url or f"tuneline schedule logs {schedule.name}"
+        more = f"tuneline pipeline wait {last.id}" if on_server else f"tuneline schedule logs {schedule.name}"
         return f"{last.message.splitlines()[0]} See: {more}"
     return ""

@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from tuneline.cluster.connection import current
-from tuneline.cluster.rbac import Feature, rbac_manifests
+from tuneline.cluster.rbac import features_of, rbac_manifests, step_accounts
 from tuneline.cluster.resources import Object
 from tuneline.errors import InputError
 from tuneline.settings import CONFIG_FILE, Settings, checked, find_config, refuse_password
@@ -52,8 +52,12 @@ def profile_rbac(settings: Settings, users: Sequence[str] = (), multi_host: bool
     """The objects that give a profile its rights; none for a local one."""
     if settings.backend == "local":
         return []
-    features: list[Feature] = ["jobs"]
-    features += ["multi-host"] if multi_host else []
-    features += ["katib"] if settings.default_engine == "katib" else []
+    features = [each for each in features_of(settings) if multi_host or each != "multi-host"]
     namespace = settings.namespace or current(settings.context)["namespace"]
-    return rbac_manifests(namespace, settings.driver_service_account, features=features, users=users)
+    return rbac_manifests(
+        namespace,
+        settings.driver_service_account,
+        features=features,
+        users=users,
+        accounts=step_accounts(settings, namespace),
+    )

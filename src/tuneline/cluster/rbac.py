@@ -5,10 +5,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuneline.cluster.apiserver import Cluster
-from tuneline.cluster.resources import EVENTS, JOB_SETS, JOBS, PODS, SERVICES, Object, Resource
+from tuneline.cluster.resources import (
+    CONFIG_MAPS,
+    EVENTS,
+    JOB_SETS,
+    JOBS,
+    LOCAL_QUEUES,
+    PODS,
+    SERVICES,
+    WORKLOADS,
+    Object,
+    Resource,
+)
+from tuneline.settings import Settings
 
-Feature = Literal["jobs", "multi-host", "katib"]
+Feature = Literal["jobs", "multi-host", "queue", "katib"]
 
+KFP_NAMESPACE = "kubeflow"  # Where Kubeflow Pipelines is installed, unless the profile says otherwise.
 _GROUP = "rbac.authorization.k8s.io"
 _KATIB = "kubeflow.org/v1beta1"
 _READ = ("get", "list", "watch")
@@ -31,8 +44,12 @@ RIGHTS = (
     Right("jobs", PODS, _READ),
     Right("jobs", PODS, ("get",), "log"),
     Right("jobs", EVENTS, ("list",)),  # Only they say why a Job has no pods.
+    Right("jobs", CONFIG_MAPS, ("create",)),  # To keep the store's reader where bare pods can mount it.
     Right("multi-host", SERVICES, ("get", "list", "create", "delete")),
     Right("multi-host", JOB_SETS, (*_READ, "create", "delete")),
+    Right("multi-host", PODS, ("delete",)),  # JobSet refills no slice while its failed first pod is there.
+    Right("queue", LOCAL_QUEUES, ("list",)),
+    Right("queue", WORKLOADS, ("list",)),  # Only they say why Kueue holds a Job.
     Right("katib", Resource(_KATIB, "Experiment"), (*_READ, "create", "patch", "delete")),
     Right("katib", Resource(_KATIB, "Trial"), (*_READ, "patch", "delete")),
     Right("katib", Resource(_KATIB, "Suggestion"), _READ),
@@ -40,14 +57,32 @@ RIGHTS = (
 )
 
 
+def features_of(settings: Settings) -> list[Feature]:
+    features: list[Feature] = ["jobs", "multi-host"]
+    features += ["queue"] if settings.queue else []
+    features += ["katib"] if settings.default_engine == "katib" else []
+    return features
+
+
+def step_accounts(settings: Settings, namespace: str) -> list[Object]:
+    """Who runs a pipeline's steps: on a single-user server, and on a multi-user one."""
+    if not (settings.kfp_host or settings.kfp_namespace):
+        return []
+    return [
+        {"name": "pipeline-runner", "namespace": settings.kfp_namespace or KFP_NAMESPACE},
+        {"name": "default-editor", "namespace": settings.kfp_namespace or namespace},
+    ]
+
+
 def rbac_manifests(
     namespace: str,
     account: str = "tuneline",
     *,
-    features: Sequence[Feature] = ("jobs", "multi-host", "katib"),
+    features: Sequence[Feature] = ("jobs", "multi-host", "queue", "katib"),
     users: Sequence[str] = (),
+    accounts: Sequence[Object] = (),
 ) -> list[Object]:
-    """The driver's ServiceAccount, a Role, and a binding of the account and `users` to it."""
+    """The driver's ServiceAccount, a Role, and a binding of it, other `accounts` and `users`."""
     metadata = {"name": account, "namespace": namespace}
     verbs: dict[tuple[str, str], list[str]] = {}
     for right in RIGHTS:
@@ -57,7 +92,7 @@ def rbac_manifests(
         {"apiGroups": [group], "resources": [target], "verbs": verbs[group, target]}
         for group, target in verbs
     ]
-    subjects = [{"kind": "ServiceAccount", **metadata}]
+    subjects = [{"kind": "ServiceAccount", **each} for each in (metadata, *accounts)]
     subjects += [{"kind": "User", "name": user, "apiGroup": _GROUP} for user in users]
     return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": dict(metadata)},

@@ -5,24 +5,29 @@ from typing import TYPE_CHECKING
 from tuneline import lazy
 
 __all__ = [
+    "Listing",
     "PipelineFailed",
     "PipelineHandle",
     "PipelineStatus",
+    "PipelineVersion",
     "Schedule",
     "Upload",
     "attach_pipeline",
     "compile_pipeline",
     "create_schedule",
     "delete_schedule",
+    "list_pipelines",
     "list_schedules",
     "pause_schedule",
     "resume_schedule",
     "run_pipeline",
     "schedule_logs",
     "serve_schedules",
+    "snapshot",
     "submit_pipeline",
     "upload_pipeline",
     "with_accelerator",
+    "with_profile",
 ]
 
 # Names load on first use: steps import this package, and inside a step most of kfp does not exist.
@@ -34,9 +39,12 @@ _HOMES = {
     "schedule_logs serve_schedules",
     "client.pipeline_status": "PipelineStatus Schedule",
     "client.upload": "Upload upload_pipeline",
+    "client.listing": "Listing PipelineVersion list_pipelines",
+    "profiled": "snapshot with_profile",
 }
 
 if TYPE_CHECKING:
+    from tuneline.kubeflow.client.listing import Listing, PipelineVersion, list_pipelines
     from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule
     from tuneline.kubeflow.client.upload import Upload, upload_pipeline
     from tuneline.kubeflow.compile.compiler import compile_pipeline
@@ -48,6 +56,7 @@ if TYPE_CHECKING:
         run_pipeline,
         submit_pipeline,
     )
+    from tuneline.kubeflow.profiled import snapshot, with_profile
     from tuneline.kubeflow.schedules.management import (
         create_schedule,
         delete_schedule,

@@ -10,7 +10,11 @@ _REWRITTEN = re.compile(rf"\$[$(]|\{{\{{|\[\[|python3|/kfp-workspace|[\0\ud800-\
 
 def protect(text: str) -> str:
     """Escape text that KFP would change, and leave any other readable. `restore` undoes it."""
-    return _PREFIX + encode(text) if _REWRITTEN.search(text) else text
+    return escape(text) if _REWRITTEN.search(text) else text
+
+
+def escape(text: str) -> str:
+    return _PREFIX + encode(text)
 
 
 def restore(text: str) -> str:

@@ -8,31 +8,22 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, Unpack
 
 from tuneline.arguments import type_checked
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
-from tuneline.kubeflow.client.pipeline_status import PipelineStatus, read_run
-from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
-from tuneline.kubeflow.client.server import (
-    Json,
-    Server,
-    ServerOptions,
-    Unavailable,
-    connect,
-    required,
-    run_fields,
-)
+from tuneline.kubeflow.client.pipeline_status import PipelineStatus
+from tuneline.kubeflow.client.preparation import CodeDir, Launch, prepare_launch, refuse_image
+from tuneline.kubeflow.client.run_reader import RunReader
+from tuneline.kubeflow.client.server import Json, Server, ServerOptions, Unavailable, connect, required
 from tuneline.kubeflow.client.step_pods import RunPods
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.kubeflow.local.local_run import run_local
-from tuneline.outcomes import CANCELLED
-from tuneline.records import Marker, State
-from tuneline.store import Store, safe_name
+from tuneline.records import State
+from tuneline.store import safe_name
 
 Progress = Callable[[PipelineStatus], None]
 
@@ -52,13 +43,14 @@ class PipelineHandle:
 
     def __init__(self, server: Server, run_id: str) -> None:
         self.id = safe_name(run_id, "run id")
-        self.url = server.link(f"runs/details/{run_id}")
         self._server = server
-        self._pods = RunPods(server.settings, run_id)
-        self._cancelled = False
-        # KFP shows a terminated run as failed, and its history often misses CANCELING.
-        self._cancel_key = f"pipelines/{self.id}/cancel.json"
-        self._spec: Json | None = None
+        self._pods = RunPods(server, run_id)
+        self._reader = RunReader(server)
+
+    @property
+    def url(self) -> str | None:
+        """The run's page, if the address of KFP's UI is known."""
+        return self._server.link(f"runs/details/{self.id}")
 
     def status(self) -> PipelineStatus:
         status = self._read()
@@ -101,31 +93,13 @@ class PipelineHandle:
             raise
         except InputError:
             # KFP refuses to terminate a run that has ended or is ending.
-            if not (self.status().state.final or self._cancelled):
+            if not (self.status().state.final or self.id in self._reader.cancelled):
                 raise
         else:
-            self._cancelled = True
-            with suppress(SetupError):
-                marker = Marker(time=time.time(), reason=CANCELLED.reason)
-                marker.write(Store.open(self._server.settings), self._cancel_key)
+            self._reader.note_cancel(self.id)
 
     def _read(self) -> PipelineStatus:
-        run = self._server.call(self._server.api.runs.run_service_get_run, self.id)
-        self._cancelled |= run.get("state") == "CANCELING"
-        if run.get("state") == "FAILED" and not self._cancelled:
-            with suppress(SetupError):
-                self._cancelled = Store.open(self._server.settings).exists(self._cancel_key)
-        self._spec = run["pipeline_spec"] = self._spec or run.get("pipeline_spec") or self._uploaded_spec(run)
-        return read_run(run, self._server, cancelled=self._cancelled)
-
-    def _uploaded_spec(self, run: Json) -> Json | None:
-        """The pipeline of a run that was started from an uploaded version, as the UI does."""
-        version = run.get("pipeline_version_reference", {})
-        with suppress(KeyError, NotFound):
-            method = self._server.api.pipelines.pipeline_service_get_pipeline_version
-            ids = version["pipeline_id"], version["pipeline_version_id"]
-            return dict(self._server.call(method, *ids)["pipeline_spec"])
-        return None
+        return self._reader.read(self._server.call(self._server.api.runs.run_service_get_run, self.id))
 
 
 @type_checked
@@ -133,13 +107,19 @@ def run_pipeline(
     pipeline: Any,
     values: Mapping[str, Any] | None = None,
     *,
+    version: str | None = None,
     timeout: Duration | None = None,
     progress: Progress | None = None,
     code_dir: CodeDir = None,
     **options: Unpack[ServerOptions],
 ) -> PipelineStatus:
-    """Run a pipeline to its end, or raise an error that says why it failed. Ctrl-C cancels it."""
+    """Run a pipeline to its end, or raise an error that says why it failed. Ctrl-C cancels it.
+
+    With a `version`, such as "v3" or "latest", `pipeline` is the name of one that was uploaded.
+    """
     settings, server = connect(options)
+    if version is not None:
+        required(server, "Running an uploaded version")
     if server is None:
         if timeout is not None:
             raise InputError(
@@ -152,7 +132,7 @@ def run_pipeline(
         )
 
     limit = None if timeout is None else seconds(timeout, "timeout")
-    handle = _submit(server, pipeline, values, code_dir)
+    handle = submit_pipeline(pipeline, values, version=version, code_dir=code_dir, **options)
     try:
         return handle.wait(limit, progress)
     except KeyboardInterrupt:
@@ -166,13 +146,15 @@ def submit_pipeline(
     pipeline: Any,
     values: Mapping[str, Any] | None = None,
     *,
+    version: str | None = None,
     code_dir: CodeDir = None,
     **options: Unpack[ServerOptions],
 ) -> PipelineHandle:
     """Check the parameters, start a run on the server, and return at once."""
-    return _submit(
-        required(connect(options)[1], "A run that outlives its caller"), pipeline, values, code_dir
-    )
+    server = required(connect(options)[1], "A run that outlives its caller")
+    refuse_image(options, pipeline, version)
+    launch = prepare_launch(pipeline, version, values, server, code_dir)
+    return start_run(server, launch, server.experiment(launch.pipeline))
 
 
 @type_checked
@@ -181,18 +163,11 @@ def attach_pipeline(run_id: str, **options: Unpack[ServerOptions]) -> PipelineHa
     return PipelineHandle(required(connect(options)[1], "Opening a pipeline's run"), run_id)
 
 
-def _submit(
-    server: Server, pipeline: Any, values: Mapping[str, Any] | None, code_dir: CodeDir
-) -> PipelineHandle:
-    spec, parameters = compile_for_server(pipeline, values, server, code_dir)
+def start_run(server: Server, launch: Launch, experiment_id: str) -> PipelineHandle:
     api = server.api.runs
     # KFP lets runs share a name. A unique one lets a retry find the run that a lost reply made.
-    name = f"{spec.name[:96]}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
-    body = {
-        "display_name": name,
-        "experiment_id": server.experiment(spec.name),
-        **run_fields(spec, parameters),
-    }
+    name = f"{launch.pipeline[:96]}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+    body = {"display_name": name, "experiment_id": experiment_id, **launch.fields}
 
     def find() -> Json | None:
         return next(
@@ -205,8 +180,7 @@ def _submit(
 def _succeeded(status: PipelineStatus) -> PipelineStatus:
     if status.state is State.SUCCEEDED:
         return status
-    error = PipelineFailed(
-        f"{status.pipeline}: {status.message or status.state}\nSee {status.url}", reason=status.reason
-    )
+    see = f"\nSee {status.url}" if status.url else ""
+    error = PipelineFailed(f"{status.pipeline}: {status.message or status.state}{see}", reason=status.reason)
     error.status = status
     raise error

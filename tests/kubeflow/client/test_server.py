@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from helpers import REPO, TUNELINE, cli, cli_json
-from kfp_server import KfpServer, now
+from kfp_server import now
 from small_pipelines import echo
 
 from tuneline import kubeflow
@@ -22,18 +22,6 @@ RUNNING = (
     "RUNNING",
     {"root": "RUNNING", "write-driver": "SUCCEEDED", "write": "RUNNING", "executor": "RUNNING"},
 )
-
-
-@pytest.fixture
-def kfp(monkeypatch):
-    server = KfpServer()
-    monkeypatch.setenv("TUNELINE_KFP_HOST", server.url)
-    monkeypatch.delenv("KF_PIPELINES_SA_TOKEN_PATH", raising=False)
-    monkeypatch.setattr(client, "FIRST_PAUSE_MS", 1)
-    yield server
-    server.shutdown()
-    server.server_close()
-    assert server.violations == []
 
 
 def test_upload_creates_then_adds_versions_only_for_new_content(kfp, capsys):
@@ -64,9 +52,7 @@ def test_uploads_at_once_make_one_version(kfp):
     assert len(kfp.rows["versions"]) == 1
 
 
-def test_a_shipped_pipeline_needs_an_image_and_a_store_that_pods_reach(kfp):
-    with pytest.raises(SetupError, match="--image"):
-        kubeflow.run_pipeline("tune_and_train")
+def test_a_shipped_pipeline_needs_a_store_that_pods_reach(kfp):
     with pytest.raises(SetupError, match="cannot reach the folder"):
         kubeflow.run_pipeline("tune_and_train", image="team/train:1")
     assert kfp.requests == []

@@ -95,6 +95,7 @@ def test_what_the_user_set_is_kept_and_their_own_step_is_only_placed():
     spec = Spec(compile_pipeline("mixed.py:mixed", provider="eks", **CLUSTER))
     mine = spec.executors["exec-mine"]["container"]
     assert (mine["image"], variables(mine)) == ("python:3.12", {})
+    assert mine["command"][:2] == ["python3", "-c"]  # The device check.
     assert mine["resources"]["accelerator"]["resourceType"] == "nvidia.com/gpu"
     assert mine["resources"]["accelerator"]["resourceCount"] == "2"
     pod = pods(spec)["exec-mine"]

@@ -40,10 +40,14 @@ class PipelineStatus(Model):
 
 
 class Schedule(Model):
-    """`next_runs` are the next three due times, in ISO 8601; one in the past is a run that is owed."""
+    """`next_runs` are the next three due times, in ISO 8601; one in the past is a run that is owed.
+
+    `version` is that of an uploaded pipeline.
+    """
 
     name: str
     pipeline: str
+    version: str | None = None
     when: str
     timezone: str
     paused: bool

@@ -8,13 +8,14 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urljoin
 
 from retrying import Retrying
 
 from tuneline.arguments import type_checked
+from tuneline.cluster.rbac import KFP_NAMESPACE
 from tuneline.credentials import masked
 from tuneline.errors import InputError, NotFound, SetupError, import_extra
-from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.options import SettingsOptions
 from tuneline.settings import Settings, load_settings
 
@@ -25,7 +26,7 @@ PAGE_SIZE = 50  # A row can hold a whole pipeline.
 FIRST_PAUSE_MS = 250  # Doubled after each passing fault.
 _TIMEOUT = (10, 60)  # Seconds to connect, and to wait for a reply.
 _TOKEN_PATH = "/var/run/secrets/kubeflow/pipelines/token"
-_CHECK_HOST = "Check kfp_host; behind the Kubeflow dashboard it ends in /pipeline."
+_CHECK_HOST = "Check kfp_host; behind the Kubeflow dashboard it ends in /pipeline. KFP must be 2.0 or newer."
 _SIGN_IN = "Set TUNELINE_KFP_TOKEN, TUNELINE_KFP_COOKIES or KF_PIPELINES_SA_TOKEN_PATH to a fresh credential"
 
 
@@ -75,16 +76,45 @@ class Server:
             )
 
     @cached_property
+    def health(self) -> Json:
+        """The API's account of itself, or that of the UI's server, which passes requests on to it."""
+
+        def ask() -> Json:
+            health = self.send(self.api.healthzs.healthz_service_get_healthz)
+            if health.get("apiServerReady") is False:
+                raise Unavailable(
+                    f"The UI at {self.host} cannot reach Kubeflow Pipelines' API. See its ml-pipeline pod."
+                )
+            return health
+
+        return retried(ask)
+
+    @property
+    def version(self) -> str:
+        return str(self.health.get("tag_name") or self.health.get("apiServerTagName") or "unknown")
+
+    @cached_property
     def scope(self) -> Json:
         """The namespace argument that a multi-user server needs on each call."""
-        if not self.call(self.api.healthzs.healthz_service_get_healthz).get("multi_user"):
+        if not self.health.get("multi_user"):
             return {}
         if namespace := self.settings.kfp_namespace or self.settings.namespace:
             return {"namespace": namespace}
         raise SetupError(f"{self.host} has a namespace for each user. Give yours with --namespace.")
 
-    def link(self, page: str) -> str:
-        return f"{os.environ.get('KF_PIPELINES_UI_ENDPOINT', self.host).rstrip('/')}/#/{page}"
+    @property
+    def step_namespace(self) -> str:
+        """Where steps' pods are. A single-user server puts them beside itself, whatever it is asked."""
+        return str(self.scope.get("namespace") or self.settings.kfp_namespace or KFP_NAMESPACE)
+
+    def link(self, page: str) -> str | None:
+        """None if no address of the UI is known: the API's own port serves no pages."""
+        ui = os.environ.get("KF_PIPELINES_UI_ENDPOINT")
+        if not ui and self.settings.dashboard and self.health.get("multi_user"):
+            ui = urljoin(self.settings.dashboard, "/pipeline")
+        if not ui and "apiServerReady" in self.health:
+            ui = self.host
+        return f"{ui.rstrip('/')}/#/{page}" if ui else None
 
     def call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Json:
         """Make a request that is safe to repeat."""
@@ -204,15 +234,6 @@ def retried(action: Callable[[], T]) -> T:
         error.retried = True
         raise
     return result
-
-
-def run_fields(spec: Spec, parameters: Json) -> Json:
-    """What a run or a recurring run executes. It carries its own pipeline, which no later upload changes."""
-    both = {"pipeline_spec": spec.pipeline, "platform_spec": spec.platform}
-    return {
-        "pipeline_spec": both if spec.platform else spec.pipeline,
-        "runtime_config": {"parameters": parameters},
-    }
 
 
 def timestamp(text: str) -> float:

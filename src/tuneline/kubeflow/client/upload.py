@@ -1,21 +1,20 @@
 """Keep a pipeline's versions on a Kubeflow Pipelines server."""
 
 import hashlib
-import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from tuneline.arguments import type_checked
-from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
+from tuneline.kubeflow.client import uploaded
+from tuneline.kubeflow.client.preparation import CodeDir, compile_for_pods
 from tuneline.kubeflow.client.server import Json, Server, ServerOptions, connect, required, retried
+from tuneline.kubeflow.compile.old_servers import adapt_to_server
+from tuneline.kubeflow.compile.run_form import description, set_defaults
 from tuneline.records import Model
 
 Change = Literal["created", "updated", "unchanged"]
-
-# Numbered, because names are unique and going back to older content needs a new version.
-_VERSION = re.compile(r"v([0-9]+)-[0-9a-f]{12}")
 
 
 class Upload(Model):
@@ -26,7 +25,7 @@ class Upload(Model):
     version: str
     version_id: str
     change: Change
-    url: str
+    url: str | None
 
 
 @type_checked
@@ -43,9 +42,9 @@ def upload_pipeline(
     `values` become the defaults that KFP's form offers. `name` replaces the pipeline's own.
     """
     server = required(connect(options)[1], "Uploading a pipeline")
-    spec, parameters = compile_for_server(pipeline, values, server, code_dir, partial=True)
-    for key, value in parameters.items():
-        spec.inputs[key].update(defaultValue=value, isOptional=True)
+    spec, parameters = compile_for_pods(pipeline, values, server.settings, code_dir, partial=True)
+    set_defaults(spec, parameters)
+    adapt_to_server(spec, server.version)
     name, content = name or spec.name, spec.to_yaml().encode()
     digest = hashlib.sha256(content).hexdigest()[:12]
     pipeline_id = _pipeline_id(server, name, spec.pipeline["pipelineInfo"].get("description", ""))
@@ -53,15 +52,18 @@ def upload_pipeline(
 
     def newest_or_new() -> Json:
         nonlocal change
-        newest, number = _newest(server, pipeline_id)
-        if newest and _number(newest) and newest["display_name"].endswith(digest):
+        newest, number = uploaded.newest(server, pipeline_id)
+        if newest and uploaded.number(newest) and newest["display_name"].endswith(digest):
             return newest
         change = "updated" if newest else "created"
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "pipeline.yaml")
             file.write_bytes(content)
             send = server.api.pipeline_uploads.upload_pipeline_version
-            return server.send(send, str(file), pipelineid=pipeline_id, name=f"v{number + 1}-{digest}")
+            label = f"v{number + 1}-{digest}"
+            return server.send(
+                send, str(file), pipelineid=pipeline_id, name=label, description=description(spec)
+            )
 
     version = retried(newest_or_new)
     return Upload(
@@ -74,7 +76,7 @@ def upload_pipeline(
     )
 
 
-def _pipeline_id(server: Server, name: str, description: str) -> str:
+def _pipeline_id(server: Server, name: str, summary: str) -> str:
     api = server.api.pipelines
 
     def find() -> Json | None:
@@ -83,25 +85,5 @@ def _pipeline_id(server: Server, name: str, description: str) -> str:
         )
         return next(rows, None)
 
-    body = {"display_name": name, "description": description, **server.scope}
+    body = {"display_name": name, "description": summary, **server.scope}
     return str(server.ensure(find, api.pipeline_service_create_pipeline, body)["pipeline_id"])
-
-
-def _newest(server: Server, pipeline_id: str) -> tuple[Json | None, int]:
-    """The newest version, and the highest number in use. Pages are read only as far back as needed."""
-    method = server.api.pipelines.pipeline_service_list_pipeline_versions
-    order = {"sort_by": "created_at desc", "page_size": 5}
-    seen: list[Json] = []
-    for row in server.rows(method, "pipeline_versions", None, pipeline_id=pipeline_id, **order):
-        # KFP keeps time in whole seconds, so the versions of one second come in any order.
-        if any(map(_number, seen)) and row["created_at"] != seen[-1]["created_at"]:
-            break
-        seen.append(row)
-    newest = max(seen, key=lambda row: (row["created_at"], _number(row)), default=None)
-    return newest, max(map(_number, seen), default=0)
-
-
-def _number(version: Json) -> int:
-    """The number in a version's name; 0 if tuneline did not name it."""
-    match = _VERSION.fullmatch(version["display_name"])
-    return int(match[1]) if match else 0

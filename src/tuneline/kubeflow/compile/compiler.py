@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 import traceback
 from contextlib import redirect_stdout
@@ -50,6 +51,15 @@ def compile_pipeline(
 def current_settings() -> Settings:
     """The settings of the compilation that is loading a pipeline's file, or else the default profile's."""
     return _compiling.get(None) or load_settings()
+
+
+def is_local(pipeline: Any) -> bool:
+    """Whether this is a pipeline to compile, and not the name of one that a server may have."""
+    return (
+        not isinstance(pipeline, str)
+        or bool(re.search(r"\.(py(:.*)?|ya?ml|json)$", pipeline, re.IGNORECASE))
+        or pipeline.replace("-", "_") in shipped()
+    )
 
 
 def shipped() -> dict[str, str]:

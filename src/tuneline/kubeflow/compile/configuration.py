@@ -1,9 +1,14 @@
 """Give tuneline's steps in a compiled pipeline the profile's image, settings and secret."""
 
+import json
 from typing import Any
 
 from tuneline.kubeflow.compile.pipeline_spec import IDENTITY, NO_IMAGE, Node, Spec
+from tuneline.kubeflow.compile.run_form import describe_inputs
+from tuneline.kubeflow.compile.step_launch import LAUNCH_VARIABLES, for_steps, launch_step
+from tuneline.kubeflow.compile.step_shape import SHAPING, shape_step
 from tuneline.kubeflow.escaping import protect, restore
+from tuneline.params import encode
 from tuneline.settings import Settings
 
 SECRET_FOLDER = "/var/run/tuneline/store-secret"
@@ -12,21 +17,39 @@ SETTING_VARIABLES = {f"TUNELINE_{name.upper()}" for name in Settings.model_field
 
 def configure(spec: Spec, settings: Settings) -> None:
     """What an earlier profile left in the pipeline is replaced."""
+    settings = for_steps(settings)
     variables = _seen_by_pods(settings).to_env()
+    for name in (*SHAPING, "pod", "requirements"):  # Their JSON may hold text that KFP rewrites.
+        if text := variables.get(key := f"TUNELINE_{name.upper()}"):
+            variables[key] = encode(json.loads(text))
     lone_component = f"comp-{spec.name}" in spec.pipeline["components"]
     for label, container in spec.steps().items():
         earlier = _take_variables(container)
         if settings.image and container["image"] in (NO_IMAGE, earlier.get("TUNELINE_IMAGE")):
             container["image"] = settings.image
-        stale = SETTING_VARIABLES - {"TUNELINE_IMAGE"}
+        stale = (SETTING_VARIABLES | LAUNCH_VARIABLES) - {"TUNELINE_IMAGE"}
         kept = {name: value for name, value in earlier.items() if name not in stale}
-        merged = sorted(({"PYTHONUNBUFFERED": "1"} | kept | variables).items())
+        pod = spec.platform
+        for key in ("platforms", "kubernetes", "deploymentSpec", "executors", label):
+            pod = pod.setdefault(key, {})
+        launching = launch_step(container, pod, settings)
+        merged = sorted(({"PYTHONUNBUFFERED": "1"} | kept | variables | launching).items())
         if lone_component:  # KFP loads a component that has `env`, but then cannot compile a task of it.
             container["command"][:0] = ["env", *(f"{name}={value}" for name, value in merged)]
         else:
             container["env"] = [{"name": name, "value": value} for name, value in merged]
-        _configure_mounts(spec, label, settings, earlier.get("TUNELINE_STORE"))
+        _configure_mounts(pod, settings, earlier.get("TUNELINE_STORE"))
+        shape_step(pod, _shaping(variables), _shaping(earlier))
     _configure_tasks(spec)
+    describe_inputs(spec)
+
+
+def step_settings(container: Node) -> dict[str, str]:
+    """The settings that a compiled step carries."""
+    variables = _take_variables(dict(container))
+    return {
+        name.removeprefix("TUNELINE_").lower(): variables[name] for name in SETTING_VARIABLES & {*variables}
+    }
 
 
 def _take_variables(container: Node) -> dict[str, str]:
@@ -36,10 +59,11 @@ def _take_variables(container: Node) -> dict[str, str]:
     return dict(word.split("=", 1) for word in words) | listed
 
 
-def _configure_mounts(spec: Spec, label: str, settings: Settings, earlier_store: str | None) -> None:
-    pod = spec.platform
-    for key in ("platforms", "kubernetes", "deploymentSpec", "executors", label):
-        pod = pod.setdefault(key, {})
+def _shaping(variables: dict[str, str]) -> dict[str, Any]:
+    return {name: json.loads(text) for name in SHAPING if (text := variables.get(f"TUNELINE_{name.upper()}"))}
+
+
+def _configure_mounts(pod: Node, settings: Settings, earlier_store: str | None) -> None:
     # The Secret comes as files: KFP cannot turn all its keys into variables, and its launcher reads AWS_*.
     secret, claim = settings.store_secret, settings.store_claim
     wanted = {

@@ -1,10 +1,12 @@
 """The `experiment` input of the tune component: YAML text, a file, or the name of a shipped Experiment."""
 
 import os
+import re
 from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.kubeflow.compile.pipeline_spec import NO_IMAGE
+from tuneline.params import encode
 from tuneline.settings import Settings
 from tuneline.text import read_text
 from tuneline.tuning.experiment.load import as_experiment, render
@@ -20,6 +22,11 @@ def is_file(reference: str) -> bool:
 def read_experiment(reference: str, settings: Settings, *, has_trainer: bool = True) -> Experiment:
     """Read and lint an Experiment. With a trainer, which takes its place, it needs no trial template."""
     engine = settings.default_engine
+    if not _is_text(reference) and re.search(r"kind: *Experiment", reference):
+        raise InputError(
+            "The Experiment's YAML has lost its line breaks, as text does in KFP's form. There, give it as "
+            "JSON; or make it the default with: tuneline pipeline upload PIPELINE --set experiment=FILE"
+        )
     if _is_text(reference) or (is_file(reference) and not reference.lower().endswith(".j2")):
         text, file = (reference, "experiment") if _is_text(reference) else (read_text(reference), reference)
         documents = read_documents(text, file)
@@ -42,6 +49,14 @@ def read_experiment(reference: str, settings: Settings, *, has_trainer: bool = T
             f"Give it the output of: tuneline render {reference}"
         ) from None
     return as_experiment(experiment, engine)
+
+
+def on_one_line(experiment: Experiment) -> str:
+    """As JSON, which KFP's form can edit without changing its meaning."""
+    spec = dict(experiment.spec)
+    if spec.get("trialTemplate", {}).get("trialSpec") == _stand_in_trial(spec.get("parameters"))["trialSpec"]:
+        del spec["trialTemplate"]
+    return encode(experiment.manifest | {"spec": spec})
 
 
 def _is_text(reference: str) -> bool:

@@ -19,7 +19,7 @@ from tuneline.jobs.data import Data
 from tuneline.jobs.request import check_options
 from tuneline.jobs.snapshot import upload_snapshot
 from tuneline.jobs.trainers import is_function, split_command
-from tuneline.kubeflow.compile.experiment_input import is_file, read_experiment
+from tuneline.kubeflow.compile.experiment_input import is_file, on_one_line, read_experiment
 from tuneline.kubeflow.compile.pipeline_spec import Spec, Use
 from tuneline.kubeflow.compile.resume_input import search_to_resume
 from tuneline.kubeflow.compile.search_inputs import SearchInputs
@@ -31,7 +31,7 @@ from tuneline.store import Store, safe_name
 from tuneline.text import read_text
 from tuneline.tuning.experiment.manifest import Experiment
 
-__all__ = ["prepare"]
+__all__ = ["PROGRAMS", "prepare"]
 
 _EXACT_INTEGERS = 2**53  # KFP holds every number as a double.
 _KINDS: dict[str, tuple[type, str]] = {
@@ -45,7 +45,7 @@ _KINDS: dict[str, tuple[type, str]] = {
 _JSON_OBJECTS = ("params", "fixed", "overrides", "initial", "options", "scores")
 _STEPS = ("trial_steps", "min_trial_steps", "max_total_steps")
 _COUNTS = ("max_trials", "max_concurrent", "hosts", "min_hosts", *_STEPS)
-_PROGRAMS = ("trainer", "evaluator", "command")
+PROGRAMS = ("trainer", "evaluator", "command")
 _MACRO = re.compile(
     r"\[\[(RunUUID|Index|(Scheduled|Current)Time(\..*?)?)\]\]|\{\{\$\.(scheduled|current)Time.*?\}\}"
 )
@@ -64,7 +64,7 @@ def prepare(
 
     An Experiment file is read into its parameter, local data is uploaded for a KFP server, and `code` gets a
     snapshot of `code_dir` if the steps need one. A `recurring` run is given no copy of data, but its place.
-    With `partial`, required parameters may be missing.
+    With `partial`, these are defaults for KFP's form: some may be missing, and an Experiment is on one line.
     """
     spec = Spec(spec_yaml)
     given = _typed(spec, values, partial)
@@ -84,7 +84,7 @@ def prepare(
             if use.component and value != "":
                 _check(use, name, value)
                 if (
-                    use.name in (*_PROGRAMS, "source")
+                    use.name in (*PROGRAMS, "source")
                     and settings.backend == "local"
                     and not settings.kfp_host
                 ):
@@ -92,7 +92,7 @@ def prepare(
     engines = _check_searches(uses, defaults | given, settings)
     for name, text in texts.items():
         if text and "experiment" in roles[name]:
-            texts[name] = _experiment(text, engines.get(name, settings))
+            texts[name] = _experiment(text, engines.get(name, settings), partial)
     sources = {name: text for name, text in texts.items() if "source" in roles[name]}
     paths = {name: path for name, text in sources.items() if (path := _local_data(name, text))}
     texts |= {name: _reachable(name, path, settings, recurring) for name, path in paths.items()}
@@ -257,9 +257,11 @@ def _check_importable(name: str, program: str, project: Path) -> None:
             )
 
 
-def _experiment(text: str, settings: Settings) -> str:
+def _experiment(text: str, settings: Settings, one_line: bool) -> str:
     """Lint an Experiment now. A file's content travels, and a shipped one's name."""
     experiment = read_experiment(text, settings)
+    if one_line and (is_file(text) or "\n" in text):
+        return on_one_line(experiment)
     if not is_file(text):
         return text
     return experiment.to_yaml() if text.lower().endswith(".j2") else read_text(text).rstrip() + "\n"
@@ -293,7 +295,7 @@ def _needs_code(uses: list[Use], texts: Mapping[str, str]) -> bool:
         return restore(str(use.constant["constant"])) if use.constant else texts.get(use.input or "")
 
     ours = [use for use in uses if use.component]
-    programs = [text_of(use) for use in ours if use.name in _PROGRAMS]
+    programs = [text_of(use) for use in ours if use.name in PROGRAMS]
     programs += [text for use in ours if use.name == "source" and is_function(text := text_of(use) or "")]
     trainerless = sum(use.component == "tune" and use.name == "experiment" for use in ours) > sum(
         use.component == "tune" and use.name == "trainer" and text_of(use) != "" for use in ours

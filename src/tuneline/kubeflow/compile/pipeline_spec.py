@@ -28,6 +28,7 @@ class Use:
     input: str | None = None
     constant: Node | None = None  # Its key "constant" holds the value.
     step: int = 0  # The same for the inputs of one step.
+    description: str = ""
 
 
 class Spec:
@@ -61,8 +62,7 @@ class Spec:
 
     def pod(self, label: str) -> Node:
         """What `kfp.kubernetes` has set on an executor."""
-        kubernetes = self.platform.get("platforms", {}).get("kubernetes", {})
-        return dict(kubernetes.get("deploymentSpec", {}).get("executors", {}).get(label, {}))
+        return dict(self.pods().get(label, {}))
 
     def tasks(self) -> Iterator[tuple[Node, Node]]:
         """Every task at any depth, with its component."""
@@ -70,6 +70,11 @@ class Spec:
         for parent in (self.pipeline["root"], *components.values()):
             for task in parent.get("dag", {}).get("tasks", {}).values():
                 yield task, components[task["componentRef"]["name"]]
+
+    def pods(self) -> dict[str, Node]:
+        """What `kfp.kubernetes` has set, by executor."""
+        kubernetes = self.platform.get("platforms", {}).get("kubernetes", {})
+        return dict(kubernetes.get("deploymentSpec", {}).get("executors", {}))
 
     def uses(self) -> list[Use]:
         return list(self._uses(self.pipeline["root"], {name: Use(None, name, name) for name in self.inputs}))
@@ -86,7 +91,8 @@ class Spec:
                 outer = scope.get(source.get("componentInputParameter"))
                 outer = outer or Use(None, name, constant=source.get("runtimeValue"))
                 reader = function if name in declared else None
-                given[name] = Use(reader, name, outer.input, outer.constant, id(task))
+                meaning = declared.get(name, {}).get("description", "")
+                given[name] = Use(reader, name, outer.input, outer.constant, id(task), meaning)
             if "dag" not in component:
                 yield from given.values()
                 continue

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from tuneline.accelerators import parse_accelerator, placement
+from tuneline.accelerators import Accelerator, parse_accelerator, placement
 from tuneline.errors import InputError, import_extra
 from tuneline.files import warn
 from tuneline.kubeflow.compile.compiler import current_settings
+from tuneline.kubeflow.compile.pipeline_spec import STEPS_PACKAGE
+from tuneline.runtime.guarded_step import guarded
 
 
 def with_accelerator(task: Any, accelerator: str, *, spot: bool = False, provider: str | None = None) -> Any:
@@ -34,6 +36,22 @@ def with_accelerator(task: Any, accelerator: str, *, spot: bool = False, provide
         kubernetes.add_node_selector(task, key, value)
     for toleration in place.tolerations:
         kubernetes.add_toleration(task, **toleration)
-    if terms := [{"key": key, "operator": "In", "values": values} for key, values in place.any_of.items()]:
-        kubernetes.add_node_affinity(task, match_expressions=terms)
+    if place.expressions:
+        kubernetes.add_node_affinity(task, match_expressions=place.expressions)
+    _guard(task, hardware)
     return task
+
+
+def _guard(task: Any, hardware: Accelerator) -> None:
+    """Make a Python step fail rather than train on the CPU. tuneline's own steps' jobs have that check."""
+    container, check = task.container_spec, current_settings().check_accelerator
+    command = " ".join(map(str, container.command or [])) if container else ""
+    if hardware.kind == "cpu" or f"from {STEPS_PACKAGE}" in command:
+        return
+    if "kfp.dsl.executor_main" in command:
+        container.command = guarded(container.command, hardware, check=check)
+    elif check:
+        warn(
+            f"tuneline cannot check that the container of {task.name} uses {hardware.name}. On GKE its "
+            "LD_LIBRARY_PATH must have /usr/local/nvidia/lib64."
+        )

@@ -13,8 +13,8 @@ from tuneline.errors import InputError
 from tuneline.files import warn
 from tuneline.kubeflow.client.cron import Timetable, to_kfp
 from tuneline.kubeflow.client.pipeline_status import Schedule
-from tuneline.kubeflow.client.preparation import CodeDir, compile_for_server
-from tuneline.kubeflow.client.server import ServerOptions, connect
+from tuneline.kubeflow.client.preparation import CodeDir, prepare_launch, refuse_image
+from tuneline.kubeflow.client.server import ServerOptions, connect, required
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
@@ -32,14 +32,20 @@ def create_schedule(
     pipeline: Any,
     values: Mapping[str, Any] | None = None,
     *,
+    version: str | None = None,
     cron: str | None = None,
     every: Duration | None = None,
     timezone: str | None = None,
     code_dir: CodeDir = None,
     **options: Unpack[ServerOptions],
 ) -> Schedule:
-    """Create or replace a schedule. The pipeline, its parameters and the code are frozen as they are now."""
+    """Create or replace a schedule. The pipeline, its parameters and the code are frozen as they are now.
+
+    With a `version`, such as "v3" or "latest", `pipeline` is the name of one that was uploaded.
+    """
     settings, server = connect(options)
+    if version is not None:
+        required(server, "Scheduling an uploaded version")
     safe_name(name, "schedule name")
     timetable = Timetable.parse(cron, every, timezone or (settings.kfp_timezone if server else "UTC"))
     if secret := [key for key, value in (values or {}).items() if is_credential(key, value)]:
@@ -55,9 +61,10 @@ def create_schedule(
             )
         if timetable.cron:
             to_kfp(timetable.cron)  # To refuse it before any code is uploaded.
+        refuse_image(options, pipeline, version)
+        launch = prepare_launch(pipeline, version, values, server, code_dir, recurring=True)
         recurring = RecurringRuns(server)
-        spec, parameters = compile_for_server(pipeline, values, server, code_dir, recurring=True)
-        recurring.create(name, spec, parameters, timetable)
+        recurring.create(name, launch, timetable)
         return recurring.get(name)
 
     stored, text = StoredSchedules(settings), compile_pipeline(pipeline, settings)

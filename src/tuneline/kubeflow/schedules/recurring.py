@@ -3,15 +3,16 @@
 import json
 import os
 from contextlib import suppress
-from typing import Any
 
 from tuneline.damage import is_damage
 from tuneline.errors import NotFound, SetupError, did_you_mean
 from tuneline.files import warn
 from tuneline.kubeflow.client.cron import Timetable, to_kfp
-from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule, read_run
-from tuneline.kubeflow.client.server import Json, Server, run_fields, timestamp
-from tuneline.kubeflow.compile.pipeline_spec import Spec
+from tuneline.kubeflow.client.pipeline_status import PipelineStatus, Schedule
+from tuneline.kubeflow.client.preparation import Launch
+from tuneline.kubeflow.client.run_reader import RunReader
+from tuneline.kubeflow.client.server import Json, Server, timestamp
+from tuneline.kubeflow.client.step_pods import RunPods
 
 # A recurring run is tuneline's if its description starts so. No other is listed, replaced or deleted.
 _MARK = "tuneline schedule "
@@ -22,9 +23,10 @@ class RecurringRuns:
         self.server = server
         self.api = server.api.recurring_runs
 
-    def create(self, name: str, spec: Spec, parameters: dict[str, Any], timetable: Timetable) -> None:
+    def create(self, name: str, launch: Launch, timetable: Timetable) -> None:
         """KFP cannot change a recurring run, so a new one is made before the old one is deleted."""
-        notes = {"pipeline": spec.name, **timetable.model_dump(exclude_none=True), "id": os.urandom(4).hex()}
+        notes = {"pipeline": launch.pipeline, **timetable.model_dump(exclude_none=True)}
+        notes |= {"id": os.urandom(4).hex()} | ({"version": launch.version} if launch.version else {})
         description = _MARK + json.dumps(notes)
         trigger: Json = {"periodic_schedule": {"interval_second": str(timetable.every)}}
         if timetable.cron:
@@ -32,12 +34,12 @@ class RecurringRuns:
         body = {
             "display_name": name,
             "description": description,
-            "experiment_id": self.server.experiment(spec.name),
+            "experiment_id": self.server.experiment(launch.pipeline),
             "trigger": trigger,
             "mode": "ENABLE",
             "no_catchup": True,
             "max_concurrency": "1",
-            **run_fields(spec, parameters),
+            **launch.fields,
             **self.server.scope,
         }
         older = self._rows(name)
@@ -111,7 +113,8 @@ class RecurringRuns:
             **self.server.scope,
         )
         if run := next(runs, None):
-            return read_run(run, self.server), timestamp(run.get("scheduled_at") or run["created_at"])
+            status = RunPods(self.server, run["run_id"]).explain(RunReader(self.server).read(run))
+            return status, timestamp(run.get("scheduled_at") or run["created_at"])
         return None, timestamp(row["created_at"])
 
     def _describe(self, row: Json) -> Schedule:
@@ -131,6 +134,7 @@ class RecurringRuns:
             since,
             name=row["display_name"],
             pipeline=pipeline,
+            version=notes.get("version"),
             paused=row.get("status") == "DISABLED",
             last_run=last_run,
             url=self.server.link(f"recurringrun/details/{row['recurring_run_id']}"),

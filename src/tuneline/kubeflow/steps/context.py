@@ -20,7 +20,9 @@ from tuneline.errors import InputError, TunelineError
 from tuneline.jobs.data import Data
 from tuneline.kubeflow.compile.configuration import SECRET_FOLDER
 from tuneline.kubeflow.escaping import restore
+from tuneline.kubeflow.steps.lasting_store import require_lasting_store
 from tuneline.layout import RunFolder
+from tuneline.options import SettingsOptions, only
 from tuneline.params import decode
 from tuneline.records import State
 from tuneline.runtime.staging import extract_snapshot
@@ -98,6 +100,8 @@ def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequen
         del given["step_name"]
         options: dict[str, Any] = {name: given.pop(name) for name in ("accelerator", "spot") if name in given}
         options |= json_object(given.pop("options", ""), "options")
+        require_lasting_store(load_settings())
+        require_lasting_store(load_settings(**only(SettingsOptions, options)))
         step = Step(run_id, digest([run_id, stable, read]), given.pop("code", ""), options)
         os.environ["TUNELINE_KFP_RUN_ID"] = run_id
         return function(step, **given)

@@ -25,7 +25,8 @@ def check_model(step: Step, name: str, force: bool, **inputs: Any) -> tuple[bool
     inputs = {key: value for key, value in inputs.items() if value != _COUNTED_IF_GIVEN.get(key)}
     if "warm_budget" in inputs:
         inputs["warm_budget"] = float(inputs["warm_budget"])
-    recipe = digest([inputs, step.code, step.job_options, load_settings().image])
+    settings = load_settings()
+    recipe = digest([inputs, step.code, step.job_options, settings.image, *settings.requirements])
     registry = ModelRegistry()
     if (last := registry.last_decision(name)) is None:
         print(f"{name} has no version yet.")

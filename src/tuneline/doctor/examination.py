@@ -1,4 +1,4 @@
-"""Checks a profile from end to end: cluster, rights, store, Katib, and the image in real pods."""
+"""The checks in their order, and those of the store, the cluster and the image."""
 
 import json
 import secrets
@@ -6,16 +6,20 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal, Unpack
+from typing import Unpack
 
 from tuneline.accelerators import hourly_rate, parse_accelerator
 from tuneline.cluster.apiserver import Cluster
+from tuneline.cluster.kueue import check_queue
+from tuneline.cluster.openshift import with_assigned_user
 from tuneline.cluster.rbac import missing_rights
 from tuneline.cluster.resources import JOBS, PODS, Object, name_of
+from tuneline.doctor.base import ROLE, Caution, Check, vital
 from tuneline.durations import Duration, seconds, spell
+from tuneline.environments.container import default_image
+from tuneline.environments.requirement_files import resolved
 from tuneline.errors import SetupError, TunelineError
-from tuneline.jobs.kubernetes.access import check_image, check_shared_store, share_folder
+from tuneline.jobs.kubernetes.access import check_shared_store, send_tuneline, share_folder
 from tuneline.jobs.kubernetes.manifests import probe_jobs
 from tuneline.jobs.kubernetes.states import States
 from tuneline.options import SettingsOptions
@@ -24,24 +28,16 @@ from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 from tuneline.version import __version__
 
-__all__ = ["Check", "examine"]
-
-_ROLE = "Print the Role with: tuneline init --print-rbac"
+Steps = dict[str, tuple[Callable[[], str], tuple[str, ...]]]  # Each check, and those that it needs.
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    state: Literal["ok", "warning", "failed", "skipped"]
-    message: str
+def examine(
+    *, timeout: Duration = 300, accelerator: str | None = None, **given: Unpack[SettingsOptions]
+) -> Iterator[Check]:
+    """Yield each check as it is made, skipping those that depend on a failed one. It leaves no run.
 
-
-class _Warning(Exception):
-    """Most work is possible, but not all."""
-
-
-def examine(*, timeout: Duration = 300, **given: Unpack[SettingsOptions]) -> Iterator[Check]:
-    """Yield each check as it is made, skipping those that depend on a failed one. It leaves nothing."""
+    With an `accelerator`, a small job is run on one too.
+    """
     settings, limit = load_settings(**given), seconds(timeout, "timeout")
     run = Run(
         id=f"doctor-{secrets.token_hex(4)}",
@@ -50,19 +46,18 @@ def examine(*, timeout: Duration = 300, **given: Unpack[SettingsOptions]) -> Ite
         settings=settings,
         work=PodTemplate(),
     )
-    cluster, key = Cluster(settings), f"doctor/{run.id}/question"
-    steps: dict[str, tuple[Callable[[], str], tuple[str, ...]]] = {
+    key = f"doctor/{run.id}/question"
+    steps: Steps = {
         "profile": (lambda: _profile(settings), ()),
         "store": (lambda: _store(settings, key), ()),
     }
     if settings.backend == "kubernetes":
-        steps["cluster"] = (lambda: _cluster(cluster), ())
-        steps["rights"] = (lambda: _rights(cluster), ("cluster",))
-        if settings.default_engine == "katib":
-            steps["katib"] = (lambda: _katib(cluster), ("cluster",))
-        driver, task = probe_jobs(run, key)
-        steps["image"] = (lambda: _pod(cluster, driver, limit), ("store", "cluster", "rights"))
-        steps["task"] = (lambda: _pod(cluster, task, limit), ("image",))
+        steps |= _cluster_steps(run, key, limit)
+    if settings.kfp_host:
+        steps |= _kfp_steps(run, limit)
+    if accelerator:
+        parse_accelerator(accelerator)
+        steps["accelerator"] = (lambda: _accelerator(accelerator, limit, given), ("task",))
 
     failed: set[str] = set()
     try:
@@ -77,12 +72,43 @@ def examine(*, timeout: Duration = 300, **given: Unpack[SettingsOptions]) -> Ite
                 Store.open(settings).delete_tree(f"doctor/{run.id}")
 
 
+def _cluster_steps(run: Run, key: str, limit: float) -> Steps:
+    from tuneline.doctor.katib_check import check_katib
+
+    cluster = Cluster(run.settings)
+
+    def probes() -> tuple[Object, Object]:
+        settings = resolved(with_assigned_user(run.settings))
+        send_tuneline(settings, Store.open(settings))
+        return probe_jobs(run.model_copy(update={"settings": settings}), key)
+
+    steps: Steps = {"cluster": (lambda: _cluster(cluster), ())}
+    steps["rights"] = (lambda: _rights(cluster), ("cluster",))
+    if run.settings.queue:
+        steps["queue"] = (lambda: _queue(cluster), ("cluster",))
+    if run.settings.default_engine == "katib":
+        steps["katib"] = (lambda: check_katib(cluster, run.id), ("cluster",))
+    steps["image"] = (lambda: _pod(cluster, probes()[0], limit), ("store", "cluster", "rights"))
+    steps["task"] = (lambda: _pod(cluster, probes()[1], limit), ("image",))
+    return steps
+
+
+def _kfp_steps(run: Run, limit: float) -> Steps:
+    from tuneline.doctor.kfp_check import check_server, check_steps
+    from tuneline.kubeflow.client.server import Server
+
+    return {
+        "kfp": (lambda: check_server(Server(run.settings)), ()),
+        "steps": (lambda: check_steps(Server(run.settings), run.id, limit), ("store", "kfp", "image")),
+    }
+
+
 def _attempt(name: str, step: Callable[[], str], blockers: list[str]) -> Check:
     if blockers:
         return Check(name, "skipped", f"Mend {' and '.join(blockers)} first.")
     try:
         return Check(name, "ok", step())
-    except _Warning as warning:
+    except Caution as warning:
         return Check(name, "warning", str(warning))
     except TunelineError as error:
         return Check(name, "failed", str(error))
@@ -105,7 +131,7 @@ def _store(settings: Settings, key: str) -> str:
     if settings.store_claim:
         share_folder(settings, store, key.rpartition("/")[0])
     if notices:
-        raise _Warning(" ".join(notices))
+        raise Caution(" ".join(notices))
     return f"{store.url} can be written and read."
 
 
@@ -118,41 +144,44 @@ def _cluster(cluster: Cluster) -> str:
 
 
 def _rights(cluster: Cluster) -> str:
-    # Without events, a stall is diagnosed by a dry run instead.
-    if missing := [right for right in missing_rights(cluster, "jobs") if right != "list events"]:
-        raise SetupError(f"This account may not {', '.join(missing)} in {cluster.namespace}. {_ROLE}")
+    if missing := vital(missing_rights(cluster, "jobs")):
+        raise SetupError(f"This account may not {', '.join(missing)} in {cluster.namespace}. {ROLE}")
     if missing := missing_rights(cluster, "multi-host"):
         return f"This account may run jobs on one host. On several it would need to {', '.join(missing)}."
     return "This account may run jobs, on one host or several."
 
 
-def _katib(cluster: Cluster) -> str:
-    from tuneline.tuning.engines.katib.preflight import check_cluster
+def _queue(cluster: Cluster) -> str:
+    if notices := check_queue(cluster):
+        raise Caution(" ".join(notices))
+    return f"Jobs go to the Kueue queue {cluster.settings.queue}."
 
-    try:
-        check_cluster(cluster)
-    except SetupError as error:
-        raise _Warning(f"Jobs work, but tuning on Katib does not. {error}") from None
-    return "Katib is installed, and this account may use it here."
+
+def _accelerator(name: str, limit: float, given: SettingsOptions) -> str:
+    from tuneline.jobs.device_trial import try_accelerator
+
+    state, message = try_accelerator(name, limit, **given)
+    if state == "warning":
+        raise Caution(message)
+    return message
 
 
 def _pod(cluster: Cluster, job: Object, limit: float) -> str:
-    check_image(cluster.settings)
     account = job["spec"]["template"]["spec"].get("serviceAccountName", "default")
-    image, python = cluster.settings.image, "{}.{}".format(*sys.version_info)
+    image, python = cluster.settings.image or default_image(), "{}.{}".format(*sys.version_info)
     report = json.loads(_last_line(cluster, job, limit))
     if report["store"]:
         raise SetupError(
             f"A pod with the service account {account} cannot use the store. {report['store']} Pods take "
             "credentials from store_secret or their identity, and the address from store_pod_endpoint."
         )
-    if missing := [right for right in report["rights"] if right != "list events"]:
-        raise SetupError(f"The service account {account} may not {', '.join(missing)}. {_ROLE}")
+    if missing := vital(report["rights"]):
+        raise SetupError(f"The service account {account} may not {', '.join(missing)}. {ROLE}")
     found = f"{image} has Python {report['python']} and tuneline {report['tuneline']}"
     if (report["python"], report["tuneline"]) != (python, __version__):
-        raise _Warning(
+        raise Caution(
             f"{found}, but this machine has Python {python} and tuneline {__version__}. Functions travel "
-            "only between equal Python versions. Build the image again, on a base that matches."
+            "only between equal Python versions. Leave image out, or choose one with this Python."
         )
     return f"{found}, and reaches the store as the service account {account}."
 
