@@ -128,8 +128,65 @@ def test_repeating_a_promotion_does_not_undo_a_rollback(registry):
     offer(registry, 1)
     first = offer(registry, 2, recipe="r")
     assert registry.rollback("m").recipe == "r"
-    assert registry.promote("m", 2, metric="score") == first
-    assert weights() == "1"
+    again = registry.promote("m", 2, metric="score")
+    assert (first.outcome, again.outcome, again.current, weights()) == ("promoted", "kept", 1, "1")
+    assert "rollback m --to 2" in again.message
+    assert len(registry.decisions("m")) == 3
+
+    assert (registry.promote("m", 2).outcome, weights()) == ("promoted", "2")  # With no metric, in any case.
+
+
+def test_the_history_tells_each_event_with_its_versions_origin(registry):
+    registry.promote("m", add(registry, 1, data_fingerprint="abc", run_id="run-1"))
+    for score in (0, 2):
+        offer(registry, score)
+    registry.rollback("m")
+
+    events = cli_json("models history", "m")["events"]
+    assert [(each["event"], each["version"]) for each in events] == [
+        *[("trained", 1), ("promoted", 1), ("trained", 2), ("rejected", 2)],
+        *[("trained", 3), ("promoted", 3), ("rolled back", 1)],
+    ]
+    assert (
+        events[-1].items() >= {"metrics": {"score": 1}, "data_fingerprint": "abc", "run_id": "run-1"}.items()
+    )
+    assert "in place of version 3" in cli("models", "history", "m").stdout.splitlines()[-1]
+    with pytest.raises(NotFound, match="Did you mean 'm'"):
+        registry.history("mm")
+
+
+def test_an_export_is_whole_or_absent_and_replaces_nothing_unasked(registry, monkeypatch):
+    for score in (1, 2):
+        offer(registry, score)
+    assert cli_json("models export", "m", "out/served")["version"] == 2
+    Path("out/served/stale").touch()
+    for target, words in [("out/served", "--overwrite"), (".tuneline/x", "the store"), (".", "the store")]:
+        with pytest.raises(InputError, match=words):
+            registry.export("m", target, 1)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tuneline.models.model_export.sync_path", lambda path: os.stat("no such file"))
+        with pytest.raises(SetupError, match="Cannot export"):
+            registry.export("m", "out/served", 1, overwrite=True)
+    assert (os.listdir("out"), Path("out/served/weights").read_text()) == (["served"], "2")
+
+    registry.export("m", "out/served", 1, overwrite=True)
+    assert (os.listdir("out/served"), Path("out/served/weights").read_text()) == (["weights"], "1")
+
+
+@pytest.mark.cluster
+def test_an_export_to_a_bucket_takes_the_place_of_one_that_was_cut_short(kubernetes):
+    registry = ModelRegistry()
+    offer(registry, 1)
+    target = Store(f"{kubernetes.settings.store}/served", endpoint=kubernetes.settings.store_endpoint)
+    for key in ("TUNELINE_INCOMPLETE", "half"):
+        target.put(key, b"")
+
+    registry.export("m", target.url)
+
+    assert (target.list(""), target.get("weights")) == (["weights"], b"1")
+    with pytest.raises(InputError, match="not empty"):
+        registry.export("m", target.url)
 
 
 def test_the_command_line_lists_and_rolls_back_past_versions_that_were_never_current(registry):

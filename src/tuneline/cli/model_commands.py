@@ -11,7 +11,7 @@ from tuneline.cli.common import json_option, print_json, print_table, settings_o
 
 @click.group("models")
 def models_command() -> None:
-    """List promoted models, or go back to an earlier version."""
+    """List and export promoted models, or go back to an earlier version."""
 
 
 @models_command.command("list")
@@ -35,6 +35,55 @@ def list_models(name: str | None, as_json: bool, **settings: Any) -> None:
         click.echo("No model has been promoted yet. Train one with: tuneline pipeline run retrain", err=True)
 
 
+@models_command.command("history")
+@click.argument("name")
+@json_option
+@settings_options
+def show_history(name: str, as_json: bool, **settings: Any) -> None:
+    """Show each version of NAME, and each promotion, rejection and rollback."""
+    from tuneline.models import ModelRegistry
+
+    events = ModelRegistry(**settings).history(name)
+    if as_json:
+        print_json({"name": name, "events": [each.model_dump() for each in events]})
+        return
+    rows = [
+        [
+            _date(each.time),
+            each.event,
+            each.version,
+            _scores(each.metrics),
+            each.data_fingerprint[:12] or "-",
+            each.run_id or "-",
+            each.message or "-",
+        ]
+        for each in events
+    ]
+    print_table(["TIME", "EVENT", "VERSION", "METRICS", "DATA", "RUN", "WHY"], rows)
+
+
+@models_command.command("export")
+@click.argument("name")
+@click.argument("target")
+@click.option("--version", "number", type=int, metavar="N", help="[default: the current one]")
+@click.option("--overwrite", is_flag=True, help="Replace all that TARGET holds.")
+@json_option
+@settings_options
+def export(
+    name: str, target: str, number: int | None, overwrite: bool, as_json: bool, **settings: Any
+) -> None:
+    """Copy a version of NAME to TARGET, a folder or a bucket URL, whole or not at all."""
+    from tuneline.models import ModelRegistry
+
+    registry = ModelRegistry(**settings)
+    number = registry.version(name, number).number
+    place = registry.export(name, target, number, overwrite=overwrite)
+    if as_json:
+        print_json({"name": name, "version": number, "target": place})
+    else:
+        click.echo(f"Version {number} of {name} is in {place}")
+
+
 @models_command.command("rollback")
 @click.argument("name")
 @click.option("--to", type=int, metavar="VERSION", help="[default: the one that was current before]")
@@ -52,15 +101,21 @@ def roll_back(name: str, to: int | None, as_json: bool, **settings: Any) -> None
 
 
 def _row(model: dict[str, Any], version: dict[str, Any]) -> list[str]:
-    metrics = (
-        f"{name}={'nan' if value is None else f'{value:.4g}'}" for name, value in version["metrics"].items()
-    )
     return [
         model["name"],
         f"{version['number']}{'*' if version['number'] == model['current'] else ''}",
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(version["created"])),
-        ",".join(metrics) or "-",
+        _date(version["created"]),
+        _scores(version["metrics"]),
         json.dumps(version["params"], separators=(",", ":")),
         version["data_fingerprint"][:12] or "-",
         version["run_id"] or "-",
     ]
+
+
+def _date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _scores(metrics: dict[str, float | None]) -> str:
+    pairs = (f"{name}={'nan' if value is None else f'{value:.4g}'}" for name, value in metrics.items())
+    return ",".join(pairs) or "-"

@@ -49,6 +49,11 @@ class Decision(Record):
     def current(self) -> int:
         return self.history[-1]
 
+    @property
+    def verdict(self) -> Literal["promoted", "rejected", "rolled back"]:
+        """The outcome, as it is for the candidate."""
+        return "rejected" if self.outcome == "kept" else self.outcome
+
 
 class _Bookmark(Record):
     """Where to start looking for the version that has a key."""

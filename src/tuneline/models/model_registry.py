@@ -15,7 +15,9 @@ from tuneline.credentials import without_credentials
 from tuneline.damage import despite_damage
 from tuneline.errors import InputError, NotFound, SetupError, did_you_mean
 from tuneline.files import broken_link, files_below, warn
+from tuneline.models.model_export import export_files
 from tuneline.models.model_folder import Decision, ModelFolder, Version
+from tuneline.models.model_history import ModelEvent, events
 from tuneline.models.promotion_rule import Rule, Scores, check_rule, finite
 from tuneline.options import ProfileKeys, SettingsOptions
 from tuneline.settings import load_settings
@@ -87,6 +89,22 @@ class ModelRegistry:
             "decisions": [each.model_dump(include={"time", "outcome", "message"}) for each in decisions],
             "warnings": warnings,
         }
+
+    @type_checked
+    def history(self, name: str) -> list[ModelEvent]:
+        """Each training, promotion, rejection and rollback, oldest first. Raises `NotFound`."""
+        if not (told := events(self.versions(name), self.decisions(name))):
+            raise self._no_model(name)
+        return told
+
+    @type_checked
+    def export(self, name: str, target: Folder, number: int | None = None, *, overwrite: bool = False) -> str:
+        """Copy a version's files, by default the current one's, to a folder or a bucket URL, and return that.
+
+        It arrives whole or not at all. With `overwrite`, it replaces all that the target holds.
+        """
+        self._require_files(name, version := self.version(name, number))
+        return export_files(self._store, version.files, os.fspath(target), overwrite)
 
     @type_checked
     def uri(self, version: Version) -> str:
@@ -167,7 +185,8 @@ class ModelRegistry:
         """Make a version current if its `metric` is better by at least `margin`; with no metric, in any case.
 
         `score_current` measures the current version anew; otherwise its stored metrics count. If another run
-        moves the pointer meanwhile, the version is compared with that run's. A version is judged only once.
+        moves the pointer meanwhile, the version is compared with that run's. A version is judged only once,
+        so a repeat undoes no rollback: it answers `kept`, and says why.
         """
         check_rule(direction, margin)
         decisions, candidate = self._folder(name).decisions, self.version(name, number)
@@ -176,8 +195,8 @@ class ModelRegistry:
             numbers = decisions.numbers()
             last = decisions.read(numbers[-1]) if numbers else None
             for earlier in decisions.readable([n for n in numbers if n > candidate.after_decision]):
-                if earlier.candidate == candidate.number:
-                    return decisions.sync(earlier)
+                if last and earlier.candidate == number and (metric or last.current == number):
+                    return _as_it_stands(name, earlier, decisions.sync(last))
             wins, message = True, f"Version {number} is promoted."
             if metric:
                 current = self.version(name, last.current) if last else None
@@ -269,6 +288,17 @@ class ModelRegistry:
 def current_path(name: str, *, cache: Folder = _CACHE, **settings: Unpack[SettingsOptions]) -> Path:
     """A local folder with the files of a model's current version."""
     return ModelRegistry(**settings).path(name, cache=cache)
+
+
+def _as_it_stands(name: str, earlier: Decision, last: Decision) -> Decision:
+    """An earlier decision, for one who asks again. It is not stored."""
+    if earlier.current == last.current:
+        return earlier
+    number, outcome = earlier.candidate, "promoted" if earlier.candidate == last.current else "kept"
+    message = f"Version {number} was {earlier.verdict} earlier, and version {last.current} is current now."
+    if outcome == "kept":
+        message += f" To make it current all the same: tuneline models rollback {name} --to {number}"
+    return last.model_copy(update={"outcome": outcome, "candidate": number, "message": message})
 
 
 def _source(path: Folder) -> Path:
