@@ -39,9 +39,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
-def show(browser, run_id):
+def show(browser, run_id, *others):
     """Open a run's report, and check that it is quiet: no console error, dialog or request."""
-    path = Path(cli("report", run_id).stdout.strip())
+    path = Path(cli("report", run_id, *others).stdout.strip())
     page, noise = browser.new_page(viewport={"width": 1280, "height": 900}), []
     page.set_default_timeout(180_000)
     page.on("console", lambda message: message.type in ("error", "warning") and noise.append(message.text))
@@ -80,6 +80,23 @@ def test_a_halving_search_shows_its_rungs_pauses_and_savings(browser):
     assert page.locator("#curves .shapelayer path").count() == 1
     assert "resumed" in page.locator("#curves .legend").text_content()
     assert page.locator("#timeline .point").count() == 5
+
+
+def test_searches_are_compared_by_the_steps_that_they_spent(browser):
+    options = {"minimize": "loss", "max_concurrent": 1, "algorithm": "grid"}
+    space = {"level": tuneline.Choice([2.0, 1.0]), "note": tuneline.Choice([HOSTILE])}
+    command = ["sh", "-c", "for n in 3 2 1; do echo loss=$n{level}; done", "{*}"]
+    tuneline.tune(command, space, id="before", **options)
+    tuneline.tune(command, space | {"level": tuneline.Choice([0.5])}, id="after", **options)
+
+    page = show(browser, "before", "after")
+
+    drawn = page.eval_on_selector("#progress", "chart => chart.data.map(t => [t.name, t.x, t.y])")
+    assert drawn == [["before", [3, 6], [12, 11]], ["after", [3], [10.5]]]
+    assert page.locator("#winners .differs").all_inner_texts() == ["level\t1\t0.5", "loss\t11\t10.5"]
+    assert HOSTILE in page.inner_text("#winners")
+    tuneline.map(["echo", "size={n}"], {"n": [1]}, maximize="size", id="other").wait()
+    assert "other maximizes size" in cli("report", "before", "other", code=2).stderr
 
 
 def test_the_front_and_inactive_parameters(browser):

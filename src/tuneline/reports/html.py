@@ -1,4 +1,4 @@
-"""One HTML file that shows a run, with everything inside it."""
+"""One HTML file that shows a run."""
 
 import os
 from collections import Counter
@@ -6,26 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tuneline.durations import spell
-from tuneline.errors import import_extra
-from tuneline.jobs.progress import describe_counts, describe_values
+from tuneline.jobs.progress import describe_counts
 from tuneline.layout import RunFolder
-from tuneline.own_files import mark_own
 from tuneline.records import Attempt, RunStatus, Series, TaskStatus
 from tuneline.reports import analysis, charts
 from tuneline.reports.front_chart import front_chart, judged_metrics
+from tuneline.reports.page import write_page
 from tuneline.reports.pauses import Attempts, savings
 from tuneline.reports.subject import Subject, handle_of, output_path
-from tuneline.reports.table import as_text, is_number, named_values, names
+from tuneline.reports.table import named_values, names
 
 MAX_CURVES = 200
 
 
 def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
     """Write the report of a run, finished or not, and return its absolute path."""
-    plotly = import_extra("plotly.offline", "report", "An HTML report")
-    import jinja2
-
     target, handle = output_path(path), handle_of(handle)
     status = handle.status()
     axes = analysis.parameter_axes(status)
@@ -43,11 +38,10 @@ def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
         "timeline": charts.timeline(status, attempts),
     }
     values = [named_values(status, task) for task in status.tasks]
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("tuneline.reports", ""), autoescape=True)
-    environment.filters |= {"text": as_text, "brief": describe_values, "spell": spell}
-    environment.filters["type_name"] = lambda value: type(value).__name__
-    environment.tests["numeric"] = is_number
-    page = environment.get_template("report.html.j2").render(
+    return write_page(
+        "report.html.j2",
+        target,
+        figures,
         status=status,
         noun="trial" if status.kind == "experiment" else "task",
         created=datetime.fromtimestamp(status.created, UTC),
@@ -57,13 +51,8 @@ def write_report(handle: Subject, path: str | os.PathLike[str]) -> Path:
         value_names=names(values),
         metric_names=[name for name in dict.fromkeys([*judged, metric, *metrics]) if name in metrics][:8],
         judged=judged,
-        figures={name: figure for name, figure in figures.items() if figure},
         max_curves=MAX_CURVES,
-        plotly=plotly.get_plotlyjs() if any(figures.values()) else "",
     )
-    target.write_text(page, encoding="utf-8", errors="backslashreplace")
-    mark_own(target)
-    return target
 
 
 def _attempts(folder: RunFolder, status: RunStatus) -> Attempts:

@@ -4,7 +4,7 @@ for (const [id, figure] of Object.entries(figures)) {
 }
 
 const table = document.getElementById("trials");
-const headings = [...table.tHead.rows[0].cells];
+const headings = [...(table?.tHead.rows[0].cells ?? [])];
 headings.forEach((heading, column) => heading.addEventListener("click", () => {
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
   headings.forEach((other) => other.removeAttribute("aria-sort"));
