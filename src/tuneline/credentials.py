@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "***"
+NOTIFY = "TUNELINE_NOTIFY"  # The variable that holds a webhook's URL.
 SECRET_VALUES = "TUNELINE_SECRET_VALUES"  # The variable in which those of an `env_file` travel, as JSON.
 _SHORTEST = 8  # A shorter secret is not looked for in other text, where it would match by chance.
 _Span = tuple[int, int]
@@ -18,12 +19,13 @@ CREDENTIAL_NAME = re.compile(
     r"""^(?!(.*_)?(
         (pad|padding|eos|bos|eot|eod|unk|oov|sep|cls|class|mask|blank|start|end|stop|special|image|video|audio
             |placeholder|delimiter|prefix|suffix|first|last|next|per|to|by|max|min|num|n)_token
-        |(store|pull)_secret
+        |(store|pull|notify)_secret
     )$)(.*_)?(
         [a-z]*pass(word|wd|phrase)|(?<=_)pwd|secret|(auth|access|api)?token|cookies?|authorization
         |(api|access|account|secret|private|auth|client|license|subscription|signing|encryption|storage
             |wandb|openai|anthropic|kaggle)_?key
         |(db|pg|postgres|mysql|redis|mongo|smtp|mail|ftp|proxy|user|admin)_?pass
+        |tuneline_notify
         |(github|gh|gitlab|devops)_pat
     )$""",
     re.IGNORECASE | re.VERBOSE,

@@ -1,29 +1,44 @@
 """The process that carries out a run: `python -m tuneline.driver RUN_ID`."""
 
 import sys
+from collections.abc import Callable
 
 from tuneline.errors import TunelineError
 from tuneline.jobs.backends import open_backend
 from tuneline.jobs.driver.loop import Driver
+from tuneline.jobs.driver.observers import Announcer, Observer, watch
 from tuneline.jobs.driver.source import Listed, Source
 from tuneline.layout import RunFolder
+from tuneline.records import Run
 from tuneline.store import PatientStore
 
 
 def drive(folder: RunFolder) -> None:
     run = folder.run()
+    if run.kind != "experiment":
+        _carry_out(run, folder, lambda: Listed(run, folder))
+        return
+    # A batch starts sooner without these imports.
+    from tuneline.tuning.engines.choice import open_tracker
+    from tuneline.tuning.engines.search import Search
+    from tuneline.tuning.search_run import SearchRun
+
+    search = folder.current(folder.run_as(SearchRun))
+    if search.engine == "katib":
+        watch(open_tracker(search, folder), _observers(search, folder))
+    else:
+        _carry_out(search, folder, lambda: Search(search))
+
+
+def _carry_out(run: Run, folder: RunFolder, open_source: Callable[[], Source]) -> None:
     with folder.past_damage("It is made again from the tasks' results."):
         if (summary := folder.summary()) and summary.state.final:
             return
-    source: Source
-    if run.kind == "experiment":  # A batch starts sooner without these imports.
-        from tuneline.tuning.engines.search import Search
-        from tuneline.tuning.search_run import SearchRun
+    Driver(run, folder, open_source(), open_backend(run, folder), _observers(run, folder)).drive()
 
-        source = Search(run := folder.current(folder.run_as(SearchRun)))
-    else:
-        source = Listed(run, folder)
-    Driver(run, folder, source, open_backend(run, folder)).drive()
+
+def _observers(run: Run, folder: RunFolder) -> list[Observer]:
+    return [Announcer(run, folder)]
 
 
 def main() -> int:

@@ -210,6 +210,10 @@ class ProfileKeys(TypedDict, total=False):
     """The URL of Kubeflow's dashboard, for links."""
     rates: Annotated[Mapping[str, float] | None, Give('prices by the hour, such as {"gpu-l4": 0.7}')]
     """What each accelerator costs an hour."""
+    notify: Text
+    """The URL of a webhook to tell what happens. It is a credential, so no profile or store holds it."""
+    notify_secret: Text
+    """A Secret with that URL as `TUNELINE_NOTIFY`, for pods."""
     include: Paths
     """Paths or patterns to add to the snapshot, though git ignores them. One after a `!` is left out."""
     env_file: Path

@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tuneline import pod_settings as pods
 from tuneline.arguments import type_checked
 from tuneline.bucket_urls import may_hold_password, with_account
-from tuneline.credentials import holds_credential, masked, without_credentials
+from tuneline.credentials import NOTIFY, holds_credential, masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
 from tuneline.options import Backend, EngineName, ProfileKeys, Provider, parse
@@ -49,7 +49,7 @@ _Number = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_no
 
 
 class Settings(BaseModel):
-    """A resolved profile. It holds no credential, so it may be stored and sent to pods."""
+    """A resolved profile. Its dump holds no credential, so that may be stored and sent to pods."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -95,6 +95,9 @@ class Settings(BaseModel):
     rates: dict[str, _Number] = {}
     env_file: str | None = None
 
+    notify_secret: str | None = None
+
+    notify: str | None = Field(default=None, exclude=True, repr=False)  # A credential.
     include: list[str] = Field(default=[], exclude=True)  # Paths on this machine, so it is not sent on.
 
     @property
@@ -107,6 +110,10 @@ class Settings(BaseModel):
             f"TUNELINE_{name.upper()}": value if isinstance(value, str) else json.dumps(value, sort_keys=True)
             for name, value in self.model_dump(exclude_defaults=True).items()
         }
+
+    def private_env(self) -> dict[str, str]:
+        """What `to_env` leaves out, for a process on this machine only."""
+        return {NOTIFY: self.notify} if self.notify else {}
 
 
 @type_checked
@@ -121,7 +128,9 @@ def load_settings(profile: str | None = None, **given: Unpack[ProfileKeys]) -> S
         explicit["include"] = parse(ProfileKeys, {"include": explicit["include"]})["include"]
     settings = checked(Settings, values | explicit | _added(values, variables, called), "setting")
     for name, value in settings:
-        if isinstance(value, str):
+        if name == "notify":
+            _check_webhook(value, in_profile=name in values)
+        elif isinstance(value, str):
             refuse_password(value, f"The setting {name}")
             _check_text(name, value)
         elif name in (*_ADDED, "requirements") and holds_credential(value):
@@ -259,6 +268,31 @@ def _check_text(name: str, value: str) -> None:
     # A folder may have any name, so these are not refused.
     if odd := pasted_character(value) or (value != value.strip() and "space at one end"):
         warn_once(f"The setting {name} is {value!r}, with a {odd}. If unmeant, retype it.")
+
+
+def _check_webhook(url: str | None, *, in_profile: bool) -> None:
+    """No message shows the URL."""
+    if in_profile:
+        raise InputError(
+            f"{CONFIG_FILE} sets notify, but a webhook's URL is a credential. Take it out, and export it as "
+            f"{NOTIFY}; for a cluster, name a Secret that has it in notify_secret.",
+            reason="Credential",
+        )
+    if url and not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?([/?][!-~]*)?", url, re.ASCII):
+        raise InputError(
+            f"{NOTIFY} is not a webhook's URL. Give one that starts with https://, and has no space, user or "
+            "password. A Secret's name goes in notify_secret."
+        )
+
+
+def check_webhook_for_pods(settings: Settings) -> None:
+    if settings.notify and not settings.notify_secret:
+        raise InputError(
+            f"{NOTIFY} cannot reach a cluster's pods without being stored. Make a Secret of it with: kubectl "
+            f'create secret generic webhook --from-literal={NOTIFY}="${NOTIFY}"\n'
+            'Then set notify_secret = "webhook" in the profile. Or unset the variable, to be told nothing.',
+            reason="Unsupported",
+        )
 
 
 def refuse_password(url: str, what: str) -> None:

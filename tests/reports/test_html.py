@@ -85,7 +85,7 @@ def test_a_halving_search_shows_its_rungs_pauses_and_savings(browser):
 def test_searches_are_compared_by_the_steps_that_they_spent(browser):
     options = {"minimize": "loss", "max_concurrent": 1, "algorithm": "grid"}
     space = {"level": tuneline.Choice([2.0, 1.0]), "note": tuneline.Choice([HOSTILE])}
-    command = ["sh", "-c", "for n in 3 2 1; do echo loss=$n{level}; done", "{*}"]
+    command = ["sh", "-c", "for n in 3 2 1; do echo loss=$n''{level}; done", "{*}"]
     tuneline.tune(command, space, id="before", **options)
     tuneline.tune(command, space | {"level": tuneline.Choice([0.5])}, id="after", **options)
 

@@ -21,7 +21,7 @@ from tuneline.printed import check_pattern
 from tuneline.records import Objective, Run, Strategy, TaskOptions
 from tuneline.runtime.child.calls import FRAMEWORK_PREFIXES
 from tuneline.runtime.reporting import check_metric_name
-from tuneline.settings import Settings, load_settings
+from tuneline.settings import Settings, check_webhook_for_pods, load_settings
 from tuneline.store import Store
 
 R = TypeVar("R", bound=Run)
@@ -39,6 +39,8 @@ class Request:
         self.options = options
         self.settings = load_settings(**only(SettingsOptions, options))
         _check_env_file(self.settings)
+        if self.settings.backend != "local":
+            check_webhook_for_pods(self.settings)
         if self.settings.requirements:
             from tuneline.environments.requirement_files import resolved
 
@@ -68,6 +70,8 @@ class Request:
     def run(self, record: type[R], default_id: str, **fields: object) -> R:
         """The record of a run with these options."""
         common = {"id": self.run_id(default_id), "created": time.time(), "host": socket.gethostname()}
+        if self.settings.notify or (self.settings.notify_secret and self.settings.backend != "local"):
+            common["announces"] = "stalls" if "TUNELINE_KFP_RUN_ID" in os.environ else "all"
         run = record.model_validate(common | {"settings": self.settings, "options": self.task} | fields)
         usage(run, 0)  # Refuses a bad rate now, rather than in the driver.
         return run

@@ -17,7 +17,7 @@ from tuneline.records import Record, Run, TaskInput
 # What differs between two processes that submit the same.
 _INCIDENTAL: Any = {
     **dict.fromkeys(["format", "created", "host", "settings", "environment", "warnings"], True),
-    **dict.fromkeys(["fingerprint", "argv", "digests", "max_concurrent"], True),
+    **dict.fromkeys(["fingerprint", "argv", "digests", "max_concurrent", "announces"], True),
     "work": {"cwd", "origin", "sys_path", "preload"},
     "spec": {"warm_start": {"__all__": {"shared", "rows", "best"}}, "sampler": {"pickled", "versions"}},
 }
@@ -65,6 +65,8 @@ def choices(run: Run, inputs: list[TaskInput], *, like: Run | None = None) -> Ch
         fields |= fields.pop(group, {})
     if run.settings.backend == "kubernetes":
         fields["image"] = run.settings.image
+    if run.settings.requirements:
+        fields["requirements"] = run.settings.requirements
     if (like or run).digests is None:
         fields["inputs"] = without_credentials([each.model_dump(exclude={"span"}) for each in inputs])
     elif run.work.kind != "pod":

@@ -22,6 +22,7 @@ from tuneline.models.promotion_rule import Rule, Scores, check_rule, finite
 from tuneline.options import ProfileKeys, SettingsOptions
 from tuneline.settings import load_settings
 from tuneline.store import Store, is_safe_name
+from tuneline.webhooks import post
 
 Folder = str | os.PathLike[str]
 _CACHE = ".tuneline/downloads"
@@ -34,7 +35,8 @@ class ModelRegistry:
     """
 
     def __init__(self, profile: str | None = None, **settings: Unpack[ProfileKeys]) -> None:
-        self._store = Store.open(load_settings(profile, **settings))
+        resolved = load_settings(profile, **settings)
+        self._store, self._webhook = Store.open(resolved), resolved.notify
 
     def names(self) -> list[str]:
         """The models that have a current version."""
@@ -211,7 +213,7 @@ class ModelRegistry:
                 recipe=recipe,
             )
             if decisions.create(decision):
-                return decision
+                return self._announced(name, decision, candidate)
 
     @type_checked
     def rollback(self, name: str, to: int | None = None) -> Decision:
@@ -246,7 +248,18 @@ class ModelRegistry:
                 recipe=last.recipe if last else "",  # So that the next scheduled run does not undo this.
             )
             if folder.decisions.create(decision):
-                return decision
+                return self._announced(name, decision, target)
+
+    def _announced(self, name: str, decision: Decision, version: Version) -> Decision:
+        facts = version.model_dump(include={"metrics", "data_fingerprint", "run_id"})
+        facts |= {"model": name, "version": version.number, "current": decision.current}
+        post(
+            self._webhook,
+            f"model.{decision.verdict.replace(' ', '_')}",
+            f"{name}: {decision.message}",
+            **facts,
+        )
+        return decision
 
     def _folder(self, name: str) -> ModelFolder:
         return ModelFolder(self._store, name)

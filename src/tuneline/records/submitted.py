@@ -64,6 +64,7 @@ class Run(Record):
     environment: dict[str, str] | None = None  # A mark of each of the submitter's variables, if it is local.
     argv: str | None = None  # A digest of the arguments of the script that submitted a function.
     host: str | None = None  # The machine that submitted it.
+    announces: Literal["nothing", "stalls", "all"] = "nothing"  # To a webhook. A step's are only stalls.
     settings: Settings
     options: TaskOptions = Field(default_factory=TaskOptions)
     work: Work

@@ -157,8 +157,10 @@ class DriverTracker:
             self._backend.clean()
             if not self._summary().state.final:
                 from tuneline.jobs.driver.loop import Driver  # Spares `status` the runner.
+                from tuneline.jobs.driver.observers import Announcer
 
-                Driver(self._folder.current(self._run), self._folder, self._open_source(), None).drive()
+                run, folder = self._folder.current(self._run), self._folder
+                Driver(run, folder, self._open_source(), None, [Announcer(run, folder)]).drive()
         elif driver is None:
             if revivals > _MAX_REVIVALS:
                 raise SetupError(

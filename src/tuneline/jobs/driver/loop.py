@@ -6,11 +6,13 @@ driver may be killed at any point, and the next one neither loses a task nor rep
 
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tuneline.errors import NotFound, SetupError, StoreError
 from tuneline.jobs.base import Backend
 from tuneline.jobs.driver.ledger import Ledger
+from tuneline.jobs.driver.observers import Observer
 from tuneline.jobs.driver.source import Source
 from tuneline.layout import RunFolder
 from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason, State
@@ -39,13 +41,21 @@ class _Unit:
 
 
 class Driver:
-    def __init__(self, run: Run, folder: RunFolder, source: Source, backend: Backend | None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        folder: RunFolder,
+        source: Source,
+        backend: Backend | None,
+        observers: Sequence[Observer] = (),
+    ) -> None:
         """Without a backend it only closes the account of a cancelled run whose units are gone."""
         self._run, self._folder, self._backend = run, folder, backend
         self._ledger = Ledger(run, folder, source)
         unfinished, self._next_unit = self._ledger.restore()
         self._units = {name: _Unit(tasks, full=True) for name, tasks in unfinished.items()}
         self._summary = folder.summary_writer()
+        self._observers, self._published = observers, run.first_status()
         self._halt: Outcome | None = None
         self._tick = 0.1 if folder.store.folder else 0.5
         self._next_check = self._next_summary = 0.0
@@ -72,10 +82,14 @@ class Driver:
                 self._stall(error)
             if self._changed and time.monotonic() >= self._next_summary:
                 self._publish()
+            for observer in self._observers:
+                observer.see(self._published)
             wait = self._tick
         self._folder.store.delete_tree(self._folder.cache_prefix)
         status = self._ledger.close(self._halt)
         status.finished = time.time()
+        for observer in self._observers:
+            observer.close(status)
         self._summary.write(status)
 
     def _collect(self, states: dict[str, Outcome]) -> None:
@@ -241,7 +255,8 @@ class Driver:
 
     def _publish(self) -> None:
         began = time.monotonic()
-        self._summary.write(self._ledger.summary())
+        self._published = self._ledger.summary()
+        self._summary.write(self._published)
         # Summing up grows with the run, so keep it to a small share of the time.
         self._next_summary = began + max(self._tick, 20 * (time.monotonic() - began))
         self._changed = False

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tuneline.accelerators import Placement, parse_accelerator, placement
 from tuneline.cluster.resources import Object
+from tuneline.credentials import NOTIFY
 from tuneline.environments.container import BOOTSTRAPPED_PYTHON, LOGIN_FOLDER, READER_FOLDER, Launch, launch
 from tuneline.environments.own_copy import Role
 from tuneline.jobs.kubernetes.shaping import shape_helper, shape_task
@@ -122,6 +123,9 @@ def driver_pod(run: Run, command: Sequence[str], role: Role | None = None) -> Ob
         "automountServiceAccountToken": True,
     }
     template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "50m", "memory": "256Mi"}}
+    if settings.notify_secret:  # Optional, since a missing webhook must not stop the work.
+        source = {"secretKeyRef": {"name": settings.notify_secret, "key": NOTIFY, "optional": True}}
+        template["spec"]["containers"][0]["env"].append({"name": NOTIFY, "valueFrom": source})
     shape_helper(template, settings, task_placement(run))
     return template
 

@@ -278,6 +278,8 @@ class LocalBackend:
         env = dict(variables) | {f"TUNELINE_{name}": value for name, value in store.items() if value}
         # CUDA otherwise numbers devices by speed, and nvidia-smi by bus.
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        if role == "driver":
+            env |= self._run.settings.private_env()
         return env | {MARK: f"{self._mark}/{role}"}
 
 

@@ -53,7 +53,7 @@ def run_local(
     # The settings are already resolved, so no tuneline.toml may add to them.
     own = SETTING_VARIABLES | {"TUNELINE_PROFILE"}
     env = {name: value for name, value in os.environ.items() if name not in own} | settings.to_env()
-    env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"}
+    env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"} | settings.private_env()
     command = [sys.executable, "-P", "-m", _RUNNER, str(folder), json.dumps(placeholders)]
     with (runner_log := folder / "runner.log").open("wb") as output:
         runner = subprocess.Popen(

@@ -100,7 +100,7 @@ class Scheduler:
     def _spawn(self, name: str) -> None:
         """The child makes the claim itself, so no moment leaves a claim without a process."""
         env = os.environ | self.settings.to_env() | {"TUNELINE_CONFIG": os.devnull, "TUNELINE_PROFILE": ""}
-        env[MARK_VARIABLE] = secrets.token_hex(8)
+        env |= self.settings.private_env() | {MARK_VARIABLE: secrets.token_hex(8)}
         log = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the child is reaped
         command = [sys.executable, "-P", "-u", "-m", "tuneline.kubeflow.schedules.tick_runner", name]
         child = subprocess.Popen(
@@ -119,9 +119,8 @@ class Scheduler:
             return
         if result is None and not _alive(folder, tick):
             message = f"Its process on {tick.host} was killed, or lost the store."
-            folder.commit(
-                tick, TickResult(state=State.FAILED, reason="Lost", message=message, finished=time.time())
-            )
+            lost = TickResult(state=State.FAILED, reason="Lost", message=message, finished=time.time())
+            folder.commit(tick, lost, self.settings.notify)
             result = folder.result(tick)
         self._told[folder.name] = tick, result
         if told == (tick, result):

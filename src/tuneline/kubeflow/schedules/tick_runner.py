@@ -42,7 +42,7 @@ def main(name: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     done.set()
     reporter.join()
-    folder.commit(tick, result)
+    folder.commit(tick, result, settings.notify)
     folder.tidy()
 
 
@@ -58,6 +58,7 @@ def _run(folder: ScheduleFolder, server: Settings, due: float) -> TickResult:
         schedule = folder.existing()
         # The store is the same one, but this machine may know it by another path or address.
         settings = schedule.settings.model_copy(update=server.model_dump(include={"store", "store_endpoint"}))
+        settings = settings.model_copy(update={"notify": server.notify})
         with suppress(OSError):
             os.chdir(schedule.cwd)
         outputs = run_local(schedule.spec, schedule.parameters, settings, due)

@@ -16,6 +16,7 @@ from tuneline.kubeflow.client.cron import Timetable
 from tuneline.records import Marker, Record, State
 from tuneline.settings import Settings
 from tuneline.store import Store, is_safe_name, safe_name
+from tuneline.webhooks import post
 
 KEPT_TICKS = 100
 MAX_ATTEMPTS = 3
@@ -149,9 +150,15 @@ class ScheduleFolder:
             unknown, f"{self.tick_prefix(tick.number)}/result.json", "The run counts as failed"
         )
 
-    def commit(self, tick: Tick, result: TickResult) -> bool:
+    def commit(self, tick: Tick, result: TickResult, webhook: str | None = None) -> bool:
+        """Store how a run ended, unless another has. So only one tells the webhook of a failure."""
         key = f"{self.tick_prefix(tick.number)}/result.json"
-        return result.create(self.store, key, durable=True)
+        first = result.create(self.store, key, durable=True)
+        if first and result.state is State.FAILED:
+            text = f"Run {tick.number} of the schedule {self.name} has failed. {result.message}"
+            facts: dict[str, Any] = {"schedule": self.name, "run": tick.number, "reason": result.reason}
+            post(webhook, "schedule.failed", f"{text}\nSee: tuneline schedule logs {self.name}", **facts)
+        return first
 
     def tidy(self) -> None:
         """Remove old ticks. A deleted schedule's stay while one runs, so that no namesake overlaps it."""

@@ -24,6 +24,7 @@ from tuneline.tuning.engines.katib.journal import Journal
 from tuneline.tuning.engines.katib.objects import experiment_end
 from tuneline.tuning.engines.katib.ui import PipelineLinks, experiment_url
 from tuneline.tuning.engines.katib.view import Follower, View, look
+from tuneline.tuning.engines.katib.watcher import check_watcher, start_watcher
 from tuneline.tuning.search_run import SearchRun
 
 _SENDING_SECONDS = 300  # How long another client may take to send the Experiment of a run that it has stored.
@@ -84,6 +85,7 @@ class KatibTracker:
         preflight.check_cluster(self._cluster)
         for manifest in self.preview():
             preflight.send(self._cluster, self._run, manifest, dry_run=True)
+        check_watcher(self._run, self._cluster)
         return notices
 
     def preview(self) -> list[dict[str, Any]]:
@@ -145,6 +147,7 @@ class KatibTracker:
             Ending(verdict=BUDGET_SPENT, resumable=False).create(store, self._ending_key)
         context, namespace = self._cluster.connection.context, self._cluster.namespace
         Sent(context=context, namespace=namespace, resumes=run.resumes).write(store, self._sent_key)
+        start_watcher(run, folder, self._cluster)
         self._step(look(self._cluster, run))
 
     def status(self) -> RunStatus:
