@@ -180,6 +180,8 @@ class Ledger:
     def _deserves_retry(self, task: Task, attempt: Attempt) -> bool:
         if attempt.reason is Reason.PREEMPTED or task.attempt <= self._forgiven.get(task.name, 0):
             return True
+        if attempt.outcome.hopeless:
+            return False
         counter, limit = (
             (self._losses, _MAX_LOST)
             if attempt.outcome.interrupted
