@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from tuneline.credentials import masked
 
@@ -22,6 +23,17 @@ class _Progress:
     offset: int = 0
     in_dump: bool = False  # Within the executor's print of all its inputs.
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=20))
+
+    def take(self, line: str) -> bool:
+        """Note a line, and say whether it is to be shown."""
+        if self.in_dump or _EXECUTOR_LINE.match(line):
+            self.in_dump = line != "}" if self.in_dump else line.endswith("Got executor_input:")
+            return False
+        if line.startswith(MESSAGE):  # The step says why it ends, and that is all that needs quoting.
+            self.tail = deque(maxlen=200)
+        if self.tail or line != STARTED:
+            self.tail.append(line)
+        return True
 
 
 def raw_log(folder: Path, attempt: str) -> Path:
@@ -44,14 +56,13 @@ class StepLogs:
             if stats[path].st_size == read.offset:
                 continue
             with path.open("rb") as file, (self._kept / f"{step}.log").open("a", encoding="utf-8") as kept:
-                file.seek(read.offset)
-                while data := file.readline(_LONGEST_LINE):
-                    if not (final or data.endswith(b"\n") or len(data) == _LONGEST_LINE):
-                        break
-                    read.offset += len(data)
-                    if (line := _cleaned(read, data)) is not None:
-                        print(line, file=kept)
-                        print(f"[{step}] {line}", file=sys.stderr)
+                while read.offset < stats[path].st_size and (block := _block(file, read.offset, final)):
+                    read.offset += len(block)
+                    # Masking costs most for each call, and a step may print millions of lines.
+                    text = masked(block.decode(errors="replace")).removesuffix("\n")
+                    lines = [line for line in map(str.rstrip, text.split("\n")) if read.take(line)]
+                    kept.write("".join(f"{line}\n" for line in lines))
+                    sys.stderr.write("".join(f"[{step}] {line}\n" for line in lines))
 
     def close(self) -> None:
         self.relay(final=True)
@@ -65,13 +76,8 @@ class StepLogs:
         return f"at the step {step}: {cause or 'It printed nothing.'}\nIts log: {self._kept / step}.log"
 
 
-def _cleaned(read: _Progress, data: bytes) -> str | None:
-    line = masked(data.decode(errors="replace").rstrip())
-    if read.in_dump or _EXECUTOR_LINE.match(line):
-        read.in_dump = line != "}" if read.in_dump else line.endswith("Got executor_input:")
-        return None
-    if line.startswith(MESSAGE):  # The step says why it ends, and that is all that needs quoting.
-        read.tail = deque(maxlen=200)
-    if read.tail or line != STARTED:
-        read.tail.append(line)
-    return line
+def _block(file: BinaryIO, offset: int, final: bool) -> bytes:
+    """The next whole lines. A part of one counts only if it is very long, or the last."""
+    file.seek(offset)
+    data = file.read(_LONGEST_LINE)
+    return data[: data.rfind(b"\n") + 1] or (data if final or len(data) == _LONGEST_LINE else b"")
