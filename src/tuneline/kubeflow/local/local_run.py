@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,8 @@ def run_local(
     """
     spec = Spec(spec_yaml)
     check_local(spec, parameters)
-    import_extra("kfp", "pipelines", "Running a pipeline")
+    if not find_spec("kfp"):  # Only the steps use it, and it takes a second to import.
+        import_extra("kfp", "pipelines", "Running a pipeline")
     run_id = f"{spec.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     home = Path(Settings().store if "://" in settings.store else settings.store)
     folder = home.absolute() / "pipelines" / run_id
@@ -54,7 +56,7 @@ def run_local(
     own = SETTING_VARIABLES | {"TUNELINE_PROFILE"}
     env = {name: value for name, value in os.environ.items() if name not in own} | settings.to_env()
     env |= {"TUNELINE_CONFIG": os.devnull, "PYTHONUNBUFFERED": "1"} | settings.private_env()
-    command = [sys.executable, "-P", "-m", _RUNNER, str(folder), json.dumps(placeholders)]
+    command = [sys.executable, "-P", "-m", _RUNNER, str(folder), json.dumps(placeholders), *sorted(own)]
     with (runner_log := folder / "runner.log").open("wb") as output:
         runner = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True

@@ -13,16 +13,20 @@ from tuneline.kubeflow.compile.pipeline_spec import Node, Spec
 from tuneline.kubeflow.local.graph import Run, StepFailed
 
 
-def main(folder: Path, placeholders: dict[str, str]) -> None:
-    """Write `outputs.json`, or exit with the name of the attempt that failed."""
+def main(folder: Path, placeholders: dict[str, str], settings: list[str]) -> None:
+    """Write `outputs.json`, or exit with the name of the attempt that failed.
+
+    `settings` names their variables. Those that were compiled in are a pod's, and give way to this process's.
+    """
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background shell job would hand down "ignore".
     threading.Thread(target=_follow_client, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     spec = Spec((folder / "pipeline.yaml").read_text(encoding="utf-8"))
+    for container in spec.steps().values():
+        container["env"] = [each for each in container.get("env", []) if each["name"] not in settings]
+    parameters = json.loads((folder / "parameters.json").read_text())
     try:
-        outputs = Run(spec, folder, placeholders).outputs(
-            json.loads((folder / "parameters.json").read_text())
-        )
+        outputs = Run(spec, folder, placeholders).outputs(parameters)
     except StepFailed as failure:
         sys.exit(str(failure))
     artifacts = spec.pipeline["root"].get("outputDefinitions", {}).get("artifacts", {})
@@ -47,4 +51,4 @@ def _shown(artifact: Node) -> Any:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), json.loads(sys.argv[2]))
+    main(Path(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3:])

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from tuneline.errors import TunelineError
-from tuneline.kubeflow.compile.configuration import SETTING_VARIABLES
 from tuneline.kubeflow.compile.pipeline_spec import Node, Spec
 from tuneline.kubeflow.local.artifact_files import InputCopies, copy
 from tuneline.kubeflow.local.server_values import as_declared, carried
@@ -98,13 +97,7 @@ class Attempt:
         command += [
             json.dumps(request, ensure_ascii=False) if word == "{{$}}" else word for word in container["args"]
         ]
-        # The settings that were compiled in are a pod's. This process has those of this machine.
-        ignored = SETTING_VARIABLES if label in spec.steps() else ()
-        own = {
-            each["name"]: each.get("value", "")
-            for each in container.get("env", [])
-            if each["name"] not in ignored
-        }
+        own = {each["name"]: each.get("value", "") for each in container.get("env", [])}
         limit = float(spec.pod(label).get("activeDeadlineSeconds", 0)) or None
         with self._log.open("ab") as log:
             env = os.environ | own | {"_KFP_RUNTIME": "true"}
