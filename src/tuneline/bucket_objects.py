@@ -1,22 +1,19 @@
 """The objects of a bucket, which are on several disks once a write has returned."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
 import obstore
 from obstore.exceptions import AlreadyExistsError, PreconditionError
-from obstore.store import from_url
 
+from tuneline.bucket_client import BucketClient
 from tuneline.errors import InputError
 
 _CHUNK = 8 << 20
-_SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
-_RETRIES = {"max_retries": 8, "retry_timeout": timedelta(seconds=60)}
 _EMPTY = ".tuneline-empty"  # A bucket has no folders, so an empty one is kept as an object of this name.
+_FOLDER = re.compile(rf"(/{re.escape(_EMPTY)}|_\$folder\$)$")  # The second is Hadoop's.
 _UNFIT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -24,30 +21,38 @@ class BucketObjects:
     """Raises obstore's errors, and `FileNotFoundError`."""
 
     def __init__(self, url: str, endpoint: str | None, region: str | None) -> None:
-        self._client = _client(url, endpoint, region)
+        self._ask = BucketClient(url, endpoint, region)
 
     def get(self, key: str, span: tuple[int, int] | None) -> bytes:
         if span:
-            return bytes(obstore.get_range(self._client, key, start=span[0], end=span[1]))
-        return bytes(obstore.get(self._client, key).bytes())
+            return bytes(self._ask(lambda client: obstore.get_range(client, key, start=span[0], end=span[1])))
+        return bytes(self._ask(lambda client: obstore.get(client, key)).bytes())
 
     def stream(self, key: str) -> Iterator[bytes]:
-        yield from obstore.get(self._client, key).stream(min_chunk_size=_CHUNK)
+        yield from self._ask(lambda client: obstore.get(client, key)).stream(min_chunk_size=_CHUNK)
 
     def version(self, key: str) -> tuple[str, int, str | None]:
-        item = obstore.head(self._client, key)
+        item = self._ask(lambda client: obstore.head(client, key))
         return item["path"], item["size"], item["e_tag"]
 
     def versions(self, prefix: str) -> list[tuple[str, int, str | None]]:
-        pages = obstore.list(self._client, prefix, chunk_size=1000)
-        return [(item["path"], item["size"], item["e_tag"]) for page in pages for item in page]
+        def listed(client: Any) -> list[tuple[str, int, str | None]]:
+            pages = obstore.list(client, prefix, chunk_size=1000)
+            return [(item["path"], item["size"], item["e_tag"]) for page in pages for item in page]
+
+        return self._ask(listed)
 
     def put(self, key: str, data: bytes | IO[bytes], durable: bool) -> None:
-        obstore.put(self._client, _fit(key), data, chunk_size=_CHUNK, max_concurrency=4)
+        def send(client: Any) -> None:
+            if not isinstance(data, bytes):
+                data.seek(0)
+            obstore.put(client, _fit(key), data, chunk_size=_CHUNK, max_concurrency=4)
+
+        self._ask(send)
 
     def create(self, key: str, data: bytes, durable: bool) -> bool:
         try:
-            obstore.put(self._client, _fit(key), data, mode="create")
+            self._ask(lambda client: obstore.put(client, _fit(key), data, mode="create"))
         except (AlreadyExistsError, PreconditionError):
             return False
         return True
@@ -60,18 +65,29 @@ class BucketObjects:
 
     def tree(self, prefix: str) -> list[str]:
         """The keys below a prefix, and the empty folders, which end in `/`."""
-        keys = [key for key, _, _ in self.versions(prefix)]
-        return [key.removesuffix(_EMPTY) if key.endswith(f"/{_EMPTY}") else key for key in keys]
+        sizes = {key: size for key, size, _ in self.versions(prefix) if key != prefix}
+        folders = {key[: slash.start()] for key in sizes for slash in re.finditer("/", key)}
+        # Consoles mark a folder with an empty object `name/`, which obstore lists as it would an empty file.
+        unclear = [key for key, size in sizes.items() if not (size or key in folders or _FOLDER.search(key))]
+        marked: set[str] = set()
+        for parent in {key.rpartition("/")[0] for key in unclear}:
+            marked |= {f"{parent}/{name}".lstrip("/") for name in self.children(parent)}
+        return [
+            f"{key}/" if key in marked and not size else _FOLDER.sub("/", key)
+            for key, size in sizes.items()
+            if size or key not in folders
+        ]
 
     def children(self, prefix: str) -> list[str]:
-        found = obstore.list_with_delimiter(self._client, prefix)
+        found = self._ask(lambda client: obstore.list_with_delimiter(client, prefix))
         return [path.rstrip("/").rpartition("/")[2] for path in found["common_prefixes"]]
 
     def delete(self, key: str) -> None:
-        obstore.delete(self._client, key)
+        self._ask(lambda client: obstore.delete(client, key))
 
     def delete_tree(self, prefix: str) -> None:
-        obstore.delete(self._client, [key for key, _, _ in self.versions(prefix)])
+        keys = [key for key, _, _ in self.versions(prefix) if key != prefix]
+        self._ask(lambda client: obstore.delete(client, keys))
 
     def sync(self, keys: Iterable[str]) -> None:
         pass
@@ -83,28 +99,3 @@ def _fit(key: str) -> str:
             f"A bucket cannot hold {key!r}: it has a control character or is not UTF-8. Rename the file."
         )
     return key
-
-
-def _client(url: str, endpoint: str | None, region: str | None) -> Any:
-    import ssl
-
-    import certifi
-
-    scheme = url.partition("://")[0]
-    if scheme not in _SCHEMES:
-        raise InputError(f"{url} cannot be a store. Give a folder, or an s3://, gs:// or az:// URL.")
-    config: dict[str, Any] = {"retry_config": _RETRIES}
-    if endpoint:
-        config["base_url" if scheme == "gs" else "endpoint"] = endpoint
-    address = endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
-    # The default limit of 30 s covers a whole download, which a large dataset outlasts.
-    config["client_options"] = {
-        "allow_http": address.startswith("http://"),
-        "timeout": "1h",
-        "read_timeout": "60s",
-    }
-    if not ssl.get_default_verify_paths().cafile:  # A slim image has no certificates, and obstore needs some.
-        config["client_options"]["root_certificate"] = Path(certifi.where()).read_bytes()
-    if region and scheme == "s3":
-        config["region"] = region
-    return from_url(url, **config)

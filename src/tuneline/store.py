@@ -87,6 +87,12 @@ class Store:
             return True
         return False
 
+    def is_file(self, key: str) -> bool:
+        """Whether it exists, and is not the empty object that stands for a folder, as in Azure Data Lake."""
+        with suppress(NotFound), self._errors("read", key):
+            return bool(self._objects.version(key)[1]) or not self._objects.tree(key)
+        return False
+
     def put(self, key: str, data: bytes | Path | IO[bytes], *, durable: bool = False) -> None:
         """If `durable`, the bytes are on disk before the name appears, and the name before this returns."""
         with self._errors("write", key):

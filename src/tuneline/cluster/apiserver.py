@@ -2,6 +2,7 @@
 
 import builtins
 import json
+import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 _READ_SECONDS = 35  # Admission webhooks may take 30 s.
 _RETRY_SECONDS = 60
+_LONGEST_WAIT = 120  # A server that asks for more is given up on.
 _FIRST_CONTACT_TRIES = 5  # A server that has never answered is more likely a wrong address than a fault.
 
 
@@ -209,17 +211,27 @@ class Cluster:
             self._answered |= error.status != 0
             if error.status != 401:
                 raise
-            # The client library renews a token by its expiry time only, never because it was refused.
+            # The token may have been revoked, or replaced in the kubeconfig.
             self.connection = Connection(self.connection.context)
             response = self.connection.send(action, method, path, query, body, read_seconds)
         self._answered = True
         return Stream(response, lambda error: self.connection.no_answer(action, error))
 
     def _retried(self, call: Callable[[], T]) -> T:
+        asked = 0
+
+        def attempt() -> T:
+            nonlocal asked
+            time.sleep(asked)
+            try:
+                return call()
+            except ClusterError as error:
+                asked = error.retry_after
+                raise
+
         def enough(tries: int, milliseconds: int) -> bool:
-            return milliseconds >= _RETRY_SECONDS * 1000 or (
-                not self._answered and tries >= _FIRST_CONTACT_TRIES
-            )
+            unheard = not self._answered and tries >= _FIRST_CONTACT_TRIES
+            return unheard or milliseconds >= _RETRY_SECONDS * 1000 or asked > _LONGEST_WAIT
 
         policy = Retrying(
             retry_on_exception=lambda error: isinstance(error, ClusterError) and error.passing,
@@ -228,7 +240,7 @@ class Cluster:
             wait_exponential_max=5000,
             wait_jitter_max=100,
         )
-        result: T = policy.call(call)
+        result: T = policy.call(attempt)
         return result
 
 

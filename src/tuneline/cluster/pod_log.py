@@ -56,7 +56,8 @@ class PodLog:
                 if status == 403 or tries >= _LAST_TRIES:
                     self._take(f"[tuneline] {error}\n".encode())
                 self.whole |= status in (403, 404) or (last_pass and status == 400) or tries >= _LAST_TRIES
-                time.sleep(0 if self.whole else 1)
+                asked = error.retry_after if isinstance(error, ClusterError) else 0
+                time.sleep(0 if self.whole else max(1, asked))
         self._done()
 
     def _read(self, follow: bool) -> None:

@@ -84,7 +84,8 @@ class Watch:
                 # A server that has restarted may refuse the old version with 504 rather than 410.
                 expired |= status in (410, 504)
                 self.error = None if status == 410 else error
-                pause = min(2 * pause + 0.1, 3)
+                asked = error.retry_after if isinstance(error, ClusterError) else 0
+                pause = max(min(2 * pause + 0.1, 3), asked)
 
     def _read(self) -> None:
         self._stream = self._cluster.watch_stream(*self._scope, str(self._version))

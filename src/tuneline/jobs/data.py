@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuneline.arguments import type_checked
+from tuneline.bucket_urls import account_of, cloud_of, with_account
 from tuneline.errors import InputError, NotFound
 from tuneline.files import Skipped, broken_link, names_below, warn_once
 from tuneline.records import DataRef
@@ -28,11 +29,11 @@ class Data(_Path):
 
     @type_checked
     def __init__(self, path_or_url: str | os.PathLike[str]) -> None:
-        self.source = os.fspath(path_or_url).removeprefix("file://")
+        self.source = with_account(os.fspath(path_or_url).removeprefix("file://"))
         self.path = None if "://" in self.source else Path(self.source).expanduser().absolute()
         if self.path is None:
             refuse_password(self.source, "Data")
-            if not self.source.startswith(("s3://", "gs://", "az://")):
+            if not cloud_of(self.source):
                 raise InputError(
                     f"Data cannot read {self.source}. Give a path, or an s3://, gs:// or az:// URL."
                 )
@@ -96,10 +97,11 @@ class Data(_Path):
         return {name: self.path / name for name in names}
 
     def _find(self, store: Store) -> DataRef:
-        whole = DataRef(source=self.source.rstrip("/"))
+        source = with_account(self.source, account_of(store.url))
+        whole = DataRef(source=source.rstrip("/"))
         bucket, key = locate(store, whole)
-        if key and not self.source.endswith("/") and bucket.exists(key):
-            parent, _, name = self.source.rpartition("/")
+        if key and not source.endswith("/") and bucket.is_file(key):
+            parent, _, name = source.rpartition("/")
             return DataRef(source=parent, file=name)
         if not bucket.list(key):
             raise NotFound(f"The data {self.source} does not exist. Check the URL.")

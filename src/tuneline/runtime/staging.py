@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tuneline.bucket_urls import account_of, cloud_of
 from tuneline.errors import NotFound, SetupError
 from tuneline.records import DataRef
 from tuneline.runtime.stored_data import StoredData
@@ -143,7 +144,9 @@ def locate(store: Store, ref: DataRef) -> tuple[Store, str]:
         return store, ref.source
     scheme, _, path = ref.source.partition("://")
     bucket, _, prefix = path.partition("/")
-    if store.folder or store.url.startswith(f"{scheme}://"):
+    # An endpoint of Azure's leads to one account.
+    same_account = account_of(store.url) in (None, account_of(ref.source)) or not account_of(ref.source)
+    if store.folder or (cloud_of(store.url) == cloud_of(ref.source) and same_account):
         return Store(f"{scheme}://{bucket}", endpoint=store.endpoint, region=store.region), prefix
     return Store(f"{scheme}://{bucket}"), prefix
 
