@@ -146,3 +146,12 @@ def test_a_placeholder_is_filled_in_only_as_a_whole_value(caplog):
     run(named)
     assert notes() == ["note", "in {{$.pipeline_job_uuid}}"]
     assert "stays as text" in caplog.text
+
+
+def test_a_step_waits_for_the_one_that_gives_its_resources():
+    @dsl.pipeline
+    def sized():
+        clean_up(result="sized").set_cpu_limit(note(text="2").output)
+
+    run(sized)
+    assert notes() == ["2", "clean-up: sized"]

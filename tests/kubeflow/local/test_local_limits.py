@@ -31,6 +31,14 @@ def test_all_that_needs_a_server_is_named_at_once():
     def fixed():
         print("/kfp-workspace/data")
 
+    @step
+    def twice(number: int) -> int:
+        return 2 * number
+
+    @step
+    def table(rows: list[list[int]]):
+        print(rows)
+
     @dsl.pipeline
     def pipeline(folder: str = "absent"):
         boxed(), needy(), fixed()
@@ -39,11 +47,15 @@ def test_all_that_needs_a_server_is_named_at_once():
         kubernetes.mount_pvc(plain(), "claim", "/absent/folder")
         with dsl.ParallelFor([{"tag": "a"}]) as item:
             plain(text=f"model-{item.tag}")
+        with dsl.ParallelFor([1, 2]), dsl.ParallelFor([3, 4]) as number:
+            cell = twice(number=number)
+        table(rows=dsl.Collected(cell.output))
 
     with pytest.raises(InputError) as refusal:
         kubeflow.run_pipeline(pipeline)
     for words in (
         "boxed is a container",
+        "table takes rows as a list of lists",
         "If an f-string holds a loop's item",
         "imports absent_module, which this Python environment lacks. Run: pip install 'absent-package>=2'",
         "fixed names /kfp-workspace",

@@ -46,7 +46,7 @@ class Run:
         scope = Scope(inputs | with_defaults(inputs, component), self._placeholders)
         tasks = component["dag"].get("tasks", {})
         failures: dict[str, StepFailed] = {}
-        upstream = {name: task.get("dependentTasks", []) for name, task in tasks.items()}
+        upstream = {name: _upstream(task) for name, task in tasks.items()}
         for name in TopologicalSorter(upstream).static_order():
             task = {"retryPolicy": retry} | tasks[name]
             if task.get("triggerPolicy", {}).get("strategy") != "ALL_UPSTREAM_TASKS_COMPLETED":
@@ -122,6 +122,13 @@ class Run:
             time.sleep(pause)
             pause *= retry.get("backoffFactor", 2)
         raise StepFailed(attempt.name)
+
+
+def _upstream(task: Node) -> list[str]:
+    """KFP's compiler does not list a task whose output is only used for a setting, such as a CPU limit."""
+    sources = task.get("inputs", {}).get("parameters", {}).values()
+    read = [each["taskOutputParameter"]["producerTask"] for each in sources if "taskOutputParameter" in each]
+    return [*task.get("dependentTasks", []), *read]
 
 
 def _imported(importer: Node, parameters: Values) -> Values:

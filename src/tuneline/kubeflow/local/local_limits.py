@@ -15,6 +15,7 @@ from typing import Any
 from tuneline.errors import InputError, TunelineError
 from tuneline.kubeflow.compile.pipeline_spec import Node, Spec
 from tuneline.kubeflow.local.artifact_files import importable
+from tuneline.kubeflow.local.broken_graphs import graph_faults
 from tuneline.kubeflow.local.conditions import comparisons
 from tuneline.kubeflow.local.local_step import python_source
 from tuneline.kubeflow.local.task_inputs import Values, formatted
@@ -25,13 +26,11 @@ _log = logging.getLogger("tuneline")
 
 
 def check_local(spec: Spec, parameters: Mapping[str, Any]) -> None:
-    ours, uses, faults = spec.steps(), spec.uses(), list(_dangling(spec))
+    ours, uses, faults = spec.steps(), spec.uses(), list(graph_faults(spec))
     known = {name: each.get("defaultValue") for name, each in spec.inputs.items()} | dict(parameters)
     for task, component in spec.tasks():
         _check_condition(task)
         _warn_of_placeholders(task)
-        if "artifactIterator" in task:
-            faults.append("A KFP server cannot loop over artifacts. Hand the whole list to one step.")
         if "dag" in component or (label := component["executorLabel"]) in ours:
             continue
         step, executor = label.removeprefix("exec-"), spec.executors[label]
@@ -53,19 +52,6 @@ def check_local(spec: Spec, parameters: Mapping[str, Any]) -> None:
             faults += [f"The step {step} {lack}, or set kfp_host." for lack in lacks]
     if faults:
         raise InputError("\n".join(dict.fromkeys(faults)))
-
-
-def _dangling(spec: Spec) -> Iterator[str]:
-    """KFP's compiler can leave a task reading what its graph does not have. A server fails there too."""
-    for graph in (spec.pipeline["root"], *spec.pipeline["components"].values()):
-        declared = graph.get("inputDefinitions", {}).get("parameters", {})
-        for name, task in graph.get("dag", {}).get("tasks", {}).items():
-            for source in task.get("inputs", {}).get("parameters", {}).values():
-                if (read := source.get("componentInputParameter")) and read not in declared:
-                    yield (
-                        f"KFP compiled {name} to read {read}, which nothing gives, so a server fails too. "
-                        "If an f-string holds a loop's item, give the item to the step as an input instead."
-                    )
 
 
 def _unreachable(importer: Node, given: Values) -> Iterator[InputError]:
