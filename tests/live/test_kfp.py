@@ -10,29 +10,37 @@ Run with `-s` to see each command and what it printed.
 
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
 import subprocess
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from helpers import REPO, TUNELINE, cli, eventually
+from kfp import compiler, dsl
 
 import tuneline
 from tuneline import kubeflow
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import rbac_manifests
-from tuneline.cluster.resources import JOBS, PODS, Resource, name_of
+from tuneline.cluster.resources import JOBS, NAMESPACES, PODS, Resource, name_of
+from tuneline.components import load_dataset, promote, train
+from tuneline.doctor.kfp_check import check_steps
+from tuneline.errors import NotFound, SetupError
 from tuneline.kubeflow.client import server as client
-from tuneline.models import ModelRegistry
+from tuneline.models import ModelRegistry, current_path
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(2400), pytest.mark.xdist_group("kfp")]  # One at a time.
 
 EXPERIMENTS, TRIALS = (Resource("kubeflow.org/v1beta1", kind) for kind in ("Experiment", "Trial"))
+SECRETS = Resource("v1", "Secret")
 ECHO, RESTING = "small_pipelines.py:echo", "small_pipelines.py:resting"
 AWKWARD = 'it\'s "$$5" $(KFP_POD_NAME) {{workflow.name}} [[RunUUID]] python3 ${trialParameters.x}\nnaïve: 007'
 
@@ -54,6 +62,7 @@ def admin(workspace, monkeypatch):
         store_secret=name,
         driver_service_account=name,
         kfp_host=test["KFP_HOST"],
+        kfp_namespace=test.get("KFP_NAMESPACE", "kubeflow"),
     )
     for variable, value in settings.to_env().items():
         monkeypatch.setenv(variable, value)
@@ -65,7 +74,7 @@ def admin(workspace, monkeypatch):
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys}
     made = [cluster.create(manifest) for manifest in (secret, *rbac_manifests(cluster.namespace, name))]
     yield cluster
-    for schedule in kubeflow.list_schedules():
+    for schedule in kubeflow.list_schedules(kfp_host=settings.kfp_host):
         if schedule.name.startswith(name):
             kubeflow.delete_schedule(schedule.name)
     for each in made:
@@ -114,6 +123,26 @@ def test_upload_versions_and_paging(name):
     assert sorted(int(row["display_name"][1:].partition("-")[0]) for row in rows) == list(range(1, 15))
 
 
+def test_an_uploaded_version_is_run_scheduled_and_listed_by_name(name):
+    shell(f"pipeline upload {RESTING} --name {name} --set seconds=0")
+    shell(f"pipeline upload {RESTING} --name {name} --set seconds=-1")
+    assert "[rest] SUCCEEDED" in shell(f"pipeline run {name} --version v1")
+    said = shell(f"pipeline run {name}", code=1)
+    assert "The step rest failed" in said and "sleep length must be non-negative" in said
+
+    assert f"{name}@v2-" in shell(
+        f"schedule create {name} {name} --version latest --every 5s --set seconds=1"
+    )
+    tick = next_run(name)
+    shell(f"schedule pause {name}")
+    assert "[rest] SUCCEEDED" in shell(f"pipeline wait {tick}")
+
+    assert name in shell("pipeline list")
+    listing = kubeflow.list_pipelines(name)
+    assert [each.version[:2] for each in listing.pipelines] == ["v2", "v1"]
+    assert [run.state for run in listing.runs[-3:]] == ["SUCCEEDED", "FAILED", "SUCCEEDED"]
+
+
 def test_every_schedule_command(name, monkeypatch):
     assert shell(f"schedule create {name} {ECHO} --cron '0 2 * * 7' --set text=a").count("02:00 UTC") == 3
     shell(f"schedule create {name}-b {ECHO} --cron '*/10 3 1,15 jan-mar sat-sun' --set text=a")
@@ -137,11 +166,6 @@ def test_ticks_do_not_overlap_and_a_run_outlives_its_schedule(name):
     assert schedule(name).last_run.id == run_id
     assert run_id in shell(f"schedule delete {name}")
     shell(f"pipeline wait {run_id}")
-
-
-def test_a_failed_step_is_quoted():
-    said = shell(f"pipeline run {RESTING} --set seconds=-1", code=1)
-    assert "The step rest failed" in said and "sleep length must be non-negative" in said
 
 
 def test_a_step_that_cannot_start_says_why(monkeypatch):
@@ -213,6 +237,69 @@ def test_tune_and_train_from_upload_to_a_model(name, admin):
     print("The model:", model)
     expected = {"slope": 2.0, "units": 3, "tag": "007", **fixed}
     assert json.dumps(model, sort_keys=True) == json.dumps(expected, sort_keys=True)
+
+
+def test_kfps_own_compiler_and_client_keep_the_model_or_fail_first(name, admin):
+    def fit(image=None):
+        @dsl.pipeline(name="own-compiler")
+        def pipeline(data: str, code: str = ""):
+            loaded = load_dataset(source=data)
+            job = {"dataset": loaded.outputs["dataset"], "code": code, "options": '{"cpu": "10m"}'}
+            trained = train(trainer="line_model:train", params='{"slope": 2.0}', **job)
+            for task in (loaded, trained, promote(name="line", model=trained.outputs["model"])):
+                if image:
+                    task.set_container_image(image)
+
+        return pipeline
+
+    def start(pipeline):
+        compiler.Compiler().compile(pipeline, "own.yaml")
+        kfp = server()
+        values = {"data": put_data(2), "code": kubeflow.snapshot()}
+        return kfp.api.run_pipeline(kfp.experiment(name), name, "own.yaml", values).run_id
+
+    said = shell(f"pipeline wait {start(fit(admin.settings.image))}", code=1)
+    assert "The step load-dataset failed" in said and "with_profile" in said
+
+    shell(f"pipeline wait {start(kubeflow.with_profile(fit()))}")
+    assert json.loads((current_path("line") / "model.json").read_text())["slope"] == 2.0
+
+
+def test_the_guide_ends_with_a_promoted_model(name, admin, monkeypatch):
+    """The commands of `docs/schedules.md` from its second step on, with jobs in a new namespace."""
+    guide = (REPO / "docs/schedules.md").read_text().partition("**2. ")[2].partition("\n## ")[0]
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", guide, re.MULTILINE | re.DOTALL))
+    shutil.copytree(REPO / "examples/own_pipeline", ".", dirs_exist_ok=True)
+    settings = admin.settings
+    places = {"TEAM": name, "STEPS": admin.namespace, "STORE": settings.store, "KFP": settings.kfp_host}
+    for variable in settings.to_env().keys() - {
+        "TUNELINE_CONTEXT",
+        "TUNELINE_IMAGE",
+        "TUNELINE_STORE_ENDPOINT",
+    }:
+        monkeypatch.delenv(variable)
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    kubectl = 'kubectl() { command kubectl --context "$TUNELINE_CONTEXT" "$@"; }\n'
+    labels = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}
+    admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+    try:
+        command = ["bash", "-evo", "pipefail", "-c", kubectl + script]
+        subprocess.run(command, env=os.environ | places | path, check=True)
+        assert (current_path("houses") / "weights.npy").stat().st_size
+        assert ModelRegistry().version("houses").metrics["error"] < 3
+        assert schedule("houses").when == "0 2 * * 1"
+
+        Cluster(load_settings()).delete(Resource("rbac.authorization.k8s.io/v1", "RoleBinding"), "tuneline")
+        with pytest.raises(SetupError, match=r"may not get jobs.*tuneline init --kfp-namespace"):
+            check_steps(server(), name, 600)
+        admin.delete(SECRETS, "tuneline-store")
+        with pytest.raises(SetupError, match=r"cannot start.*has no secret 'tuneline-store'"):
+            check_steps(server(), name, 600)
+    finally:
+        with suppress(NotFound):
+            kubeflow.delete_schedule("houses", kfp_host=settings.kfp_host)
+        admin.delete(SECRETS, "tuneline-store")
+        admin.delete(NAMESPACES, name)
 
 
 def test_two_ticks_of_a_scheduled_retrain(name):
