@@ -19,10 +19,12 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from helpers import REPO, TUNELINE, cli, eventually
 from kfp import compiler, dsl
+from webhook_server import Webhook
 
 import tuneline
 from tuneline import kubeflow
@@ -168,6 +170,23 @@ def test_ticks_do_not_overlap_and_a_run_outlives_its_schedule(name):
     shell(f"pipeline wait {run_id}")
 
 
+def test_a_failed_run_announces_itself_and_no_other_does(name, admin, monkeypatch):
+    with Webhook(urlsplit(admin.settings.store_endpoint).hostname) as webhook:
+        secret = {"metadata": {"name": f"{name}-hook"}, "stringData": {"TUNELINE_NOTIFY": webhook.url}}
+        admin.create({"apiVersion": "v1", "kind": "Secret", **secret})
+        monkeypatch.setenv("TUNELINE_NOTIFY_SECRET", f"{name}-hook")
+        try:
+            good = kubeflow.submit_pipeline(ECHO, {"text": name})
+            bad = kubeflow.submit_pipeline(RESTING, {"seconds": -1})
+            assert [step.name for step in good.wait().steps] == ["write"]
+            assert "The step rest failed" in shell(f"pipeline wait {bad.id}", code=1)
+        finally:
+            admin.delete(SECRETS, f"{name}-hook")
+        (notice,) = webhook.notices
+    assert (notice["event"], notice["pipeline"], notice["id"]) == ("pipeline.failed", "resting", bad.id)
+    assert "The step rest failed" in notice["message"] and "must be non-negative" in notice["message"]
+
+
 def test_a_step_that_cannot_start_says_why(monkeypatch):
     monkeypatch.setenv("TUNELINE_STORE_SECRET", "no-such-secret")
     run = kubeflow.submit_pipeline("tune_and_train")
@@ -307,7 +326,7 @@ def test_two_ticks_of_a_scheduled_retrain(name):
     shell(f"schedule create {name} retrain --cron '* * * * *' --values values.json")
     first = next_run(name)
     shell(f"schedule pause {name}")
-    shell(f"pipeline wait {first}")
+    assert "line: promoted" in shell(f"pipeline wait {first}")
     shell("models list")
 
     put_data(1.5)
@@ -324,8 +343,10 @@ def test_two_ticks_of_a_scheduled_retrain(name):
     shell(f"schedule resume {name}")
     third = next_run(name, second)
     shell(f"schedule pause {name}")
-    assert "[tune]" not in shell(f"pipeline wait {third}")
-    shell("schedule list")
+    said = shell(f"pipeline wait {third}")
+    assert "[tune]" not in said and "line: unchanged" in said
+    assert "unchanged" in shell("schedule list")
+    assert "[check-model] The data, code and settings of line are unchanged" in shell(f"schedule logs {name}")
 
 
 def test_a_terminated_run_leaves_no_trial_or_job_running(admin):

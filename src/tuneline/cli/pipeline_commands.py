@@ -27,11 +27,8 @@ from tuneline.own_files import mark_own
 
 _NO_LINK = "kfp_host serves no pages. For links, set KF_PIPELINES_UI_ENDPOINT to the UI's address."
 
-server_options = options(
-    settings_options,
-    click.option("--kfp-host", metavar="URL", help="The Kubeflow Pipelines server."),
-    json_option,
-)
+kfp_host_option = click.option("--kfp-host", metavar="URL", help="The Kubeflow Pipelines server.")
+server_options = options(settings_options, kfp_host_option, json_option)
 parameter_options = options(
     template_options,
     click.option(
@@ -242,3 +239,5 @@ def _show(status: "PipelineStatus", as_json: bool) -> None:
     click.echo(f"{status.pipeline}: {status.state}. {status.message}".strip())
     for name, value in status.outputs.items():
         click.echo(f"{name}: {value}")
+    for decision in status.decisions:
+        click.echo(decision)

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tuneline.cli.common import print_json, print_table, settings_options
-from tuneline.cli.pipeline_commands import parameter_options, parameter_values, server_options, version_option
+from tuneline.cli.pipeline_commands import (
+    kfp_host_option,
+    parameter_options,
+    parameter_values,
+    server_options,
+    version_option,
+)
 
 if TYPE_CHECKING:
-    from tuneline.kubeflow import Schedule
+    from tuneline.kubeflow import Schedule, Verdict
 
 _LATE_SECONDS = 60
 
@@ -69,11 +75,14 @@ def list_command(as_json: bool, **settings: Any) -> None:
             each.when,
             "paused" if each.paused else _time(each.next_runs[0], each),
             each.last_run.state if each.last_run else "-",
+            ",".join(decision.outcome for decision in _decisions(each)) or "-",
         )
         for each in schedules
     )
-    print_table(("NAME", "PIPELINE", "WHEN", "NEXT", "LAST RUN"), rows)
+    print_table(("NAME", "PIPELINE", "WHEN", "NEXT", "LAST RUN", "DECISION"), rows)
     for schedule in schedules:
+        for decision in _decisions(schedule):
+            click.echo(f"{schedule.name}: {decision.message}", err=True)
         if note := _trouble(schedule, _on_server(settings)):
             click.echo(f"{schedule.name}: {note}", err=True)
 
@@ -115,8 +124,9 @@ def delete_command(name: str, as_json: bool, **settings: Any) -> None:
 @schedule_command.command("logs")
 @click.argument("name")
 @settings_options
+@kfp_host_option
 def logs_command(name: str, **settings: Any) -> None:
-    """Print the log of the last run of a schedule in the store."""
+    """Print the log of a schedule's last run."""
     from tuneline.kubeflow import schedule_logs
 
     click.echo(schedule_logs(name, **settings), nl=False)
@@ -144,6 +154,10 @@ def _show(schedule: "Schedule", as_json: bool) -> None:
     click.echo(f"{schedule.name}: {_pipeline(schedule)}, {schedule.when}. {then}")
     for moment in schedule.next_runs:
         click.echo(f"  {_time(moment, schedule)}")
+
+
+def _decisions(schedule: "Schedule") -> "list[Verdict]":
+    return schedule.last_run.decisions if schedule.last_run else []
 
 
 def _pipeline(schedule: "Schedule") -> str:

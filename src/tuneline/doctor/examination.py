@@ -14,6 +14,7 @@ from tuneline.cluster.kueue import check_queue
 from tuneline.cluster.openshift import with_assigned_user
 from tuneline.cluster.rbac import missing_rights
 from tuneline.cluster.resources import JOBS, PODS, Object, name_of
+from tuneline.credentials import NOTIFY
 from tuneline.doctor.base import ROLE, Caution, Check, vital
 from tuneline.durations import Duration, seconds, spell
 from tuneline.environments.container import default_image
@@ -24,9 +25,10 @@ from tuneline.jobs.kubernetes.manifests import probe_jobs
 from tuneline.jobs.kubernetes.states import States
 from tuneline.options import SettingsOptions
 from tuneline.records import PodTemplate, Run, State
-from tuneline.settings import Settings, load_settings
+from tuneline.settings import Settings, check_webhook_for_pods, load_settings
 from tuneline.store import Store
 from tuneline.version import __version__
+from tuneline.webhooks import post_and_wait
 
 Steps = dict[str, tuple[Callable[[], str], tuple[str, ...]]]  # Each check, and those that it needs.
 
@@ -51,6 +53,8 @@ def examine(
         "profile": (lambda: _profile(settings), ()),
         "store": (lambda: _store(settings, key), ()),
     }
+    if settings.notify:
+        steps["notify"] = (lambda: _notify(settings), ())
     if settings.backend == "kubernetes":
         steps |= _cluster_steps(run, key, limit)
     if settings.kfp_host:
@@ -135,6 +139,13 @@ def _store(settings: Settings, key: str) -> str:
     return f"{store.url} can be written and read."
 
 
+def _notify(settings: Settings) -> str:
+    if settings.backend == "kubernetes" or settings.kfp_host:
+        check_webhook_for_pods(settings)
+    post_and_wait(str(settings.notify), "test", "tuneline doctor reaches this webhook.")
+    return "The webhook took a test message."
+
+
 def _cluster(cluster: Cluster) -> str:
     version = cluster.request("reach the cluster", "GET", "/version")
     found = f"Kubernetes {version['gitVersion']} at {cluster.connection.host}, namespace {cluster.namespace}."
@@ -177,6 +188,11 @@ def _pod(cluster: Cluster, job: Object, limit: float) -> str:
         )
     if missing := vital(report["rights"]):
         raise SetupError(f"The service account {account} may not {', '.join(missing)}. {ROLE}")
+    is_driver = account == cluster.settings.driver_service_account
+    if (secret := cluster.settings.notify_secret) and is_driver and report.get("notify") is False:
+        raise Caution(
+            f"Runs tell the webhook nothing: {cluster.namespace} has no Secret {secret} with {NOTIFY}."
+        )
     found = f"{image} has Python {report['python']} and tuneline {report['tuneline']}"
     if (report["python"], report["tuneline"]) != (python, __version__):
         raise Caution(

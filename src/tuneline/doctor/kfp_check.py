@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import suppress
 
+from tuneline.credentials import NOTIFY
 from tuneline.doctor.base import Caution, vital
 from tuneline.durations import spell
 from tuneline.errors import SetupError, TunelineError
@@ -33,7 +34,7 @@ def check_steps(server: Server, name: str, limit: float) -> str:
     from tuneline.components._doctor import doctor
 
     settings, key = server.settings, f"doctor/{name}/step"
-    launch = prepare_launch(doctor, None, {"key": key}, server, None)
+    launch = prepare_launch(doctor, None, {"key": key}, server, None, announced=False)
     experiment = server.experiment(f"tuneline-{name}")
     try:
         run = start_run(server, launch, experiment)
@@ -52,6 +53,16 @@ def check_steps(server: Server, name: str, limit: float) -> str:
             "store_pod_endpoint name one server, or mount store_claim here."
         )
     report = json.loads(store.get(key))
+    if settings.notify_secret and not report["webhook"]:
+        raise SetupError(
+            f"Steps cannot tell the webhook: the namespace {server.step_namespace} has no Secret "
+            f"{settings.notify_secret} with the key {NOTIFY}. Create it there too."
+        )
+    if settings.notify_secret and not report["workflows"]:
+        raise SetupError(
+            "A failed run cannot announce itself: the steps' account may not list workflows.argoproj.io in "
+            "its own namespace. KFP's own accounts may."
+        )
     if not report["account"]:
         return "Steps reach the store. With the local backend, each runs its jobs in its own pod."
     namespace, account = report["account"].split(":")[-2:]

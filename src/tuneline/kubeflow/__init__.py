@@ -12,6 +12,7 @@ __all__ = [
     "PipelineVersion",
     "Schedule",
     "Upload",
+    "Verdict",
     "attach_pipeline",
     "compile_pipeline",
     "create_schedule",
@@ -40,6 +41,7 @@ _HOMES = {
     "client.pipeline_status": "PipelineStatus Schedule",
     "client.upload": "Upload upload_pipeline",
     "client.listing": "Listing PipelineVersion list_pipelines",
+    "verdicts": "Verdict",
     "profiled": "snapshot with_profile",
 }
 
@@ -66,5 +68,6 @@ if TYPE_CHECKING:
         schedule_logs,
         serve_schedules,
     )
+    from tuneline.kubeflow.verdicts import Verdict
 else:
     __getattr__, __dir__ = lazy.loader(__name__, _HOMES), __all__.copy

@@ -21,9 +21,12 @@ from tuneline.kubeflow.client.step_pods import RunPods
 from tuneline.kubeflow.compile.compiler import compile_pipeline
 from tuneline.kubeflow.compile.parameters import prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
-from tuneline.kubeflow.local.local_run import run_local
+from tuneline.kubeflow.local.local_run import new_run_id, run_local
+from tuneline.kubeflow.verdicts import read_verdicts
 from tuneline.records import State
-from tuneline.store import safe_name
+from tuneline.settings import Settings
+from tuneline.store import Store, safe_name
+from tuneline.webhooks import post
 
 Progress = Callable[[PipelineStatus], None]
 
@@ -125,11 +128,7 @@ def run_pipeline(
             raise InputError(
                 "A timeout needs kfp_host: on this machine a pipeline cannot go on without its caller."
             )
-        text, started = compile_pipeline(pipeline, settings), time.time()
-        outputs = run_local(text, prepare(text, values or {}, settings, code_dir), settings)
-        return PipelineStatus(
-            pipeline=Spec(text).name, state=State.SUCCEEDED, created=started, outputs=outputs
-        )
+        return _run_here(pipeline, values or {}, settings, code_dir)
 
     limit = None if timeout is None else seconds(timeout, "timeout")
     handle = submit_pipeline(pipeline, values, version=version, code_dir=code_dir, **options)
@@ -161,6 +160,27 @@ def submit_pipeline(
 def attach_pipeline(run_id: str, **options: Unpack[ServerOptions]) -> PipelineHandle:
     """Open any run on the server by its id."""
     return PipelineHandle(required(connect(options)[1], "Opening a pipeline's run"), run_id)
+
+
+def _run_here(
+    pipeline: Any, values: Mapping[str, Any], settings: Settings, code_dir: CodeDir
+) -> PipelineStatus:
+    text, started = compile_pipeline(pipeline, settings), time.time()
+    run_id = new_run_id(name := Spec(text).name)
+    try:
+        outputs = run_local(text, prepare(text, values, settings, code_dir), settings, run_id=run_id)
+    except TunelineError as error:
+        if error.reason == PipelineFailed.reason:
+            post(settings.notify, "pipeline.failed", str(error), pipeline=name, id=run_id)
+        raise
+    return PipelineStatus(
+        id=run_id,
+        pipeline=name,
+        state=State.SUCCEEDED,
+        created=started,
+        outputs=outputs,
+        decisions=read_verdicts(Store.open(settings), run_id),
+    )
 
 
 def start_run(server: Server, launch: Launch, experiment_id: str) -> PipelineHandle:

@@ -11,13 +11,15 @@ from small_pipelines import echo, write
 
 from tuneline import kubeflow
 from tuneline.cli.main import root
-from tuneline.components import tune
+from tuneline.components import check_model, tune
 from tuneline.doctor import examine
 from tuneline.errors import InputError, NotFound, SetupError
 from tuneline.kubeflow.compile.experiment_input import read_experiment
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.kubeflow.escaping import restore
+from tuneline.kubeflow.verdicts import Verdict, write_verdict
 from tuneline.settings import Settings
+from tuneline.store import Store
 
 PROFILE = {"image": "team/train:1", "store_claim": "shared"}
 
@@ -132,6 +134,37 @@ def test_the_list_has_pipelines_versions_and_runs(kfp):
     assert [run.id for run in one.runs] == [by_name.id]
     with pytest.raises(NotFound, match="Did you mean 'greet'"):
         kubeflow.list_pipelines("gret", **team)
+
+
+def test_a_run_and_its_schedule_end_with_the_decision(kfp):
+    @dsl.pipeline
+    def checking():
+        check_model(name="churn", fingerprint="f")
+
+    run = kubeflow.submit_pipeline(checking, **PROFILE)
+    kubeflow.create_schedule("weekly", checking, every="7d", **PROFILE)
+    kfp.rows["runs"][0]["recurring_run_id"] = kfp.rows["recurringruns"][0]["recurring_run_id"]
+    verdict = Verdict(model="churn", outcome="rejected", version=2, current=1, message="0.8 is below 0.9.")
+    write_verdict(Store(".tuneline"), run.id, verdict)
+
+    assert invoke(f"pipeline wait {run.id}").stdout.endswith("churn: rejected. 0.8 is below 0.9.\n")
+    listed = invoke("schedule list").output
+    assert "SUCCEEDED  rejected" in listed and "weekly: 0.8 is below 0.9." in listed
+
+
+def test_a_webhook_gives_any_pipeline_one_exit_handler_and_is_never_sent(kfp, monkeypatch):
+    monkeypatch.setenv("TUNELINE_NOTIFY", "https://chat.invalid/hooks/s3cr3t")
+    with pytest.raises(InputError, match="notify_secret"):
+        kubeflow.submit_pipeline(echo, {"text": "a"}, **PROFILE)
+
+    profile = PROFILE | {"notify_secret": "webhook"}
+    kfp.story = [("SUCCEEDED", dict.fromkeys(["all-steps", "write", "tuneline-announce"], "SUCCEEDED"))]
+    status = kubeflow.run_pipeline(kubeflow.with_profile(echo, **profile), {"text": "a"}, **profile)
+    assert [step.name for step in status.steps] == ["write"]
+    sent = kfp.rows["runs"][0]["pipeline_spec"]["pipeline_spec"]
+    assert sent["root"]["dag"]["tasks"].keys() == {"all-steps", "tuneline-announce"}
+    assert sent["components"]["comp-all-steps"]["dag"]["tasks"].keys() == {"write"}
+    assert "s3cr3t" not in json.dumps(kfp.rows)
 
 
 def test_a_link_is_given_only_where_there_are_pages(kfp, monkeypatch):

@@ -62,6 +62,11 @@ def tick():
     return kubeflow.schedule_logs("weekly")
 
 
+def decided():
+    (decision,) = kubeflow.list_schedules()[0].last_run.decisions
+    return decision.outcome, decision.version, decision.current, {"error": decision.metrics["error"]}
+
+
 def current_slope():
     return json.loads((current_path("line") / "model.json").read_text())["slope"]
 
@@ -69,8 +74,9 @@ def current_slope():
 def test_a_schedule_trains_with_its_frozen_code_then_skips_unchanged_data():
     Path("line_model.py").write_text("raise RuntimeError('edited after the schedule was made')")
     tick()
-    assert current_slope() == 2
+    assert current_slope() == 2 and decided() == ("promoted", 1, 1, {"error": 0})
     log = tick()
+    assert decided() == ("unchanged", None, 1, {"error": 0})
     assert "are unchanged" in log and "[tune]" not in log
     assert len(ModelRegistry().versions("line")) == 1
 
@@ -81,6 +87,7 @@ def test_a_schedule_promotes_only_better_models_and_survives_kill_9_during_promo
     write_data(1.5, 2)
     tick()
     assert current_slope() == 2 and len(ModelRegistry().versions("line")) == 2
+    assert decided() == ("rejected", 2, 1, {"error": 0.5})
 
     write_data(1.5, 1.5)
     (tmp_path / "hold").write_text("2.0")

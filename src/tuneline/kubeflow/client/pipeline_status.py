@@ -8,6 +8,8 @@ from pydantic import Field
 
 from tuneline.kubeflow.client.cron import Timetable
 from tuneline.kubeflow.client.server import Json, Server, timestamp
+from tuneline.kubeflow.compile.pipeline_spec import ANNOUNCER
+from tuneline.kubeflow.verdicts import Verdict
 from tuneline.records import Model, State
 
 _STATES = {
@@ -26,7 +28,10 @@ class Step(Model):
 
 
 class PipelineStatus(Model):
-    """One run of a pipeline. KFP's API gives `steps` and no `outputs`; a local run gives the reverse."""
+    """One run of a pipeline. KFP's API gives `steps` and no `outputs`; a local run gives the reverse.
+
+    `decisions` tell what became of each model that it checked or judged.
+    """
 
     id: str | None = None
     pipeline: str
@@ -37,6 +42,7 @@ class PipelineStatus(Model):
     url: str | None = None
     steps: list[Step] = Field(default_factory=list)
     outputs: dict[str, Any] = Field(default_factory=dict)
+    decisions: list[Verdict] = Field(default_factory=list)
 
 
 class Schedule(Model):
@@ -108,7 +114,7 @@ def _steps(run: Json, spec: Json) -> list[Step]:
         name
         for group in (spec.get("root", {}), *components.values())
         for name, task in group.get("dag", {}).get("tasks", {}).items()
-        if "dag" not in components.get(task["componentRef"]["name"], {})
+        if "dag" not in components.get(task["componentRef"]["name"], {}) and name != ANNOUNCER
     }
     nodes = run.get("run_details", {}).get("task_details", [])
     rows = [row for row in nodes if row.get("display_name") in names]

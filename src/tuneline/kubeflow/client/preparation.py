@@ -12,11 +12,12 @@ from tuneline.kubeflow.client import uploaded
 from tuneline.kubeflow.client.server import Json, Server
 from tuneline.kubeflow.compile.compiler import compile_pipeline, is_local, shipped
 from tuneline.kubeflow.compile.configuration import step_settings
+from tuneline.kubeflow.compile.exit_handler import add_announcer, announces
 from tuneline.kubeflow.compile.old_servers import adapt_to_server
 from tuneline.kubeflow.compile.parameters import PROGRAMS, prepare
 from tuneline.kubeflow.compile.pipeline_spec import Spec
 from tuneline.kubeflow.escaping import restore
-from tuneline.settings import Settings
+from tuneline.settings import Settings, check_webhook_for_pods
 from tuneline.store import Store
 
 CodeDir = str | os.PathLike[str] | None
@@ -40,10 +41,13 @@ def prepare_launch(
     code_dir: CodeDir,
     *,
     recurring: bool = False,
+    announced: bool = True,
 ) -> Launch:
     """A name is an uploaded pipeline's if a version is given, or if it is neither shipped nor a file."""
     if version is None and is_local(pipeline):
-        spec, parameters = compile_for_pods(pipeline, values, server.settings, code_dir, recurring=recurring)
+        spec, parameters = compile_for_pods(
+            pipeline, values, server.settings, code_dir, announced, recurring=recurring
+        )
         adapt_to_server(spec, server.version)
         both = {"pipeline_spec": spec.pipeline, "platform_spec": spec.platform}
         fields = {"pipeline_spec": both if spec.platform else spec.pipeline}
@@ -64,11 +68,21 @@ def prepare_launch(
 
 
 def compile_for_pods(
-    pipeline: Any, values: Values, settings: Settings, code_dir: CodeDir, **purpose: bool
+    pipeline: Any,
+    values: Values,
+    settings: Settings,
+    code_dir: CodeDir,
+    announced: bool = True,
+    **purpose: bool,
 ) -> tuple[Spec, dict[str, Any]]:
     """The pipeline and its checked parameters. What its pods fetch is in the store when this returns."""
     text = compile_pipeline(pipeline, settings)
-    require_profile(spec := Spec(text), settings.store)
+    spec = Spec(text)
+    if announced:
+        check_webhook_for_pods(settings)
+        if settings.notify_secret:
+            add_announcer(spec, settings)
+    require_profile(spec, settings.store)
     parameters = prepare(text, values or {}, settings, code_dir, **purpose)
     if spec.steps():
         send_tuneline(settings, Store.open(settings))
@@ -106,6 +120,8 @@ def _changes(
         raise SetupError(
             f"{error} Then upload it again: tuneline pipeline upload", reason=error.reason
         ) from None
+    if (profile.notify or profile.notify_secret) and not announces(spec):
+        warn("That version was uploaded without notify_secret, so its runs tell the webhook nothing.")
     defaults = {name: each.get("defaultValue") for name, each in spec.inputs.items()}
     for name, default in defaults.items():
         if isinstance(default, str):

@@ -7,6 +7,8 @@ from tuneline.errors import NotFound, SetupError
 from tuneline.kubeflow.client import uploaded
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus, read_run
 from tuneline.kubeflow.client.server import Json, Server
+from tuneline.kubeflow.compile.pipeline_spec import STEPS_PACKAGE
+from tuneline.kubeflow.verdicts import read_verdicts
 from tuneline.outcomes import CANCELLED
 from tuneline.records import Marker
 from tuneline.store import Store
@@ -24,7 +26,10 @@ class RunReader:
         if state == "CANCELING" or (state == "FAILED" and self._was_cancelled(run_id)):
             self.cancelled.add(run_id)
         spec = run.get("pipeline_spec") or self._version(run.get("pipeline_version_reference", {}))
-        return read_run(run | {"pipeline_spec": spec}, self.server, cancelled=run_id in self.cancelled)
+        status = read_run(run | {"pipeline_spec": spec}, self.server, cancelled=run_id in self.cancelled)
+        if status.state.final and _judges_a_model(spec):
+            status.decisions = read_verdicts(Store.open(self.server.settings), run_id)
+        return status
 
     def note_cancel(self, run_id: str) -> None:
         self.cancelled.add(run_id)
@@ -43,6 +48,13 @@ class RunReader:
             with suppress(KeyError, NotFound):
                 self._versions[version] = uploaded.documents(self.server, reference)
         return self._versions.get(version, {})
+
+
+def _judges_a_model(sent: Json) -> bool:
+    """Other pipelines can be followed without the store."""
+    executors = sent.get("pipeline_spec", sent).get("deploymentSpec", {}).get("executors", {})
+    commands = (executor.get("container", {}).get("command", []) for executor in executors.values())
+    return any(f"from {STEPS_PACKAGE} import promotion" in word for command in commands for word in command)
 
 
 def _cancel_key(run_id: str) -> str:

@@ -12,6 +12,7 @@ from tuneline.params import encode
 from tuneline.settings import Settings
 
 SECRET_FOLDER = "/var/run/tuneline/store-secret"
+WEBHOOK_FOLDER = "/var/run/tuneline/notify-secret"
 SETTING_VARIABLES = {f"TUNELINE_{name.upper()}" for name in Settings.model_fields}
 
 
@@ -29,9 +30,7 @@ def configure(spec: Spec, settings: Settings) -> None:
             container["image"] = settings.image
         stale = (SETTING_VARIABLES | LAUNCH_VARIABLES) - {"TUNELINE_IMAGE"}
         kept = {name: value for name, value in earlier.items() if name not in stale}
-        pod = spec.platform
-        for key in ("platforms", "kubernetes", "deploymentSpec", "executors", label):
-            pod = pod.setdefault(key, {})
+        pod = spec.pod_to_change(label)
         launching = launch_step(container, pod, settings)
         merged = sorted(({"PYTHONUNBUFFERED": "1"} | kept | variables | launching).items())
         if lone_component:  # KFP loads a component that has `env`, but then cannot compile a task of it.
@@ -72,9 +71,13 @@ def _configure_mounts(pod: Node, settings: Settings, earlier_store: str | None) 
         "pvcMount": claim and {"mountPath": settings.store, "constant": claim} | _named("pvc", claim),
     }
     for kind, mount in wanted.items():
-        ours = (SECRET_FOLDER, earlier_store, settings.store)
+        ours = (SECRET_FOLDER, WEBHOOK_FOLDER, earlier_store, settings.store)
         others = [entry for entry in pod.get(kind, []) if entry.get("mountPath") not in ours]
         pod[kind] = [*others, mount] if mount else others
+    # KFP names a volume after its Secret, so none can be mounted twice.
+    if (webhook := settings.notify_secret) and webhook != secret:
+        optional = {"mountPath": WEBHOOK_FOLDER, "secretName": webhook, "optional": True}
+        pod["secretAsVolume"].append(optional | _named("secret", webhook))
 
 
 def _named(kind: str, name: str) -> Node:

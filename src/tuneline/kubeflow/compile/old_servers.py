@@ -42,10 +42,13 @@ def adapt_to_server(spec: Spec, version: str) -> None:
     for label, pod in spec.pods().items():
         if release < _SINCE["nodeAffinity"]:
             _affinity_as_selector(pod)
-        if release < _SINCE["configMapAsVolume"]:  # A step has other ways to its store's reader.
+        if release < _SINCE["configMapAsVolume"]:
+            # A step has other ways to its store's reader, and no mount was optional then.
             maps = pod.pop("configMapAsVolume", [])
             if others := [each for each in maps if not each["mountPath"].startswith(READER_FOLDER)]:
                 pod["configMapAsVolume"] = others
+            for mount in pod.get("secretAsVolume", []):
+                mount.pop("optional", None)
         for part in _parts(pod):
             if release < _NAMES_AS_PARAMETERS:
                 _plain_names(part)

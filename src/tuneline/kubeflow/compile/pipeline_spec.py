@@ -15,6 +15,7 @@ NO_IMAGE = "set-an-image.invalid/tuneline"
 RUN_ID = "{{$.pipeline_job_uuid}}"
 STEP_NAME = "{{$.pipeline_task_name}}"
 IDENTITY = {"run_id": RUN_ID, "step_name": STEP_NAME}  # Inputs that every component has.
+ANNOUNCER, GUARDED = "tuneline-announce", "all-steps"  # The exit handler, and the group that it follows.
 
 Node = dict[str, Any]
 
@@ -63,6 +64,12 @@ class Spec:
     def pod(self, label: str) -> Node:
         """What `kfp.kubernetes` has set on an executor."""
         return dict(self.pods().get(label, {}))
+
+    def pod_to_change(self, label: str) -> Node:
+        pod = self.platform
+        for key in ("platforms", "kubernetes", "deploymentSpec", "executors", label):
+            pod = pod.setdefault(key, {})
+        return pod
 
     def tasks(self) -> Iterator[tuple[Node, Node]]:
         """Every task at any depth, with its component."""

@@ -23,14 +23,18 @@ from tuneline.kubeflow.local.step_logs import StepLogs
 from tuneline.kubeflow.local.task_inputs import WORKSPACE
 from tuneline.settings import Settings
 
-__all__ = ["run_local"]
+__all__ = ["new_run_id", "run_local"]
 
 _RUNNER = "tuneline.kubeflow.local.local_runner"
 _GRACE_SECONDS = 90
 
 
+def new_run_id(pipeline: str) -> str:
+    return f"{pipeline}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+
 def run_local(
-    spec_yaml: str, parameters: dict[str, Any], settings: Settings, due: float | None = None
+    spec_yaml: str, parameters: dict[str, Any], settings: Settings, due: float | None = None, run_id: str = ""
 ) -> dict[str, Any]:
     """Run a pipeline with prepared parameters and return its outputs; an artifact is given as its path.
 
@@ -41,7 +45,7 @@ def run_local(
     check_local(spec, parameters)
     if not find_spec("kfp"):  # Only the steps use it, and it takes a second to import.
         import_extra("kfp", "pipelines", "Running a pipeline")
-    run_id = f"{spec.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+    run_id = run_id or new_run_id(spec.name)
     home = Path(Settings().store if "://" in settings.store else settings.store)
     folder = home.absolute() / "pipelines" / run_id
     logs = StepLogs(folder)

@@ -22,7 +22,6 @@ from tuneline.kubeflow.local.local_limits import check_local
 from tuneline.kubeflow.schedules.recurring import RecurringRuns
 from tuneline.kubeflow.schedules.serving import Scheduler
 from tuneline.kubeflow.schedules.stored import StoredSchedules
-from tuneline.settings import Settings
 from tuneline.store import safe_name
 
 
@@ -103,9 +102,8 @@ def delete_schedule(name: str, **options: Unpack[ServerOptions]) -> None:
 
 @type_checked
 def schedule_logs(name: str, **options: Unpack[ServerOptions]) -> str:
-    """The log of the last run of a schedule in the store."""
-    settings = _without_server(options, "keeps the logs of its runs; see them in its UI")
-    return StoredSchedules(settings).logs(name)
+    """The log of a schedule's last run. On a server, it lasts as long as the steps' pods do."""
+    return _home(options).logs(name)
 
 
 @type_checked
@@ -117,20 +115,16 @@ def serve_schedules(
     With `once`, run what is due now, wait for it, and return whether all of it succeeded.
     `say` is given a line for each run that starts or ends.
     """
-    scheduler = Scheduler(_without_server(options, "runs its schedules by itself"), say)
+    settings, server = connect(options)
+    if server:
+        raise InputError(
+            f"Kubeflow Pipelines at {server.host} runs its schedules by itself. For those in the store, "
+            "use a profile without kfp_host."
+        )
+    scheduler = Scheduler(settings, say)
     return scheduler.serve_once() if once else scheduler.serve()
 
 
 def _home(options: ServerOptions) -> RecurringRuns | StoredSchedules:
     settings, server = connect(options)
     return RecurringRuns(server) if server else StoredSchedules(settings)
-
-
-def _without_server(options: ServerOptions, instead: str) -> Settings:
-    settings, server = connect(options)
-    if server:
-        raise InputError(
-            f"Kubeflow Pipelines at {server.host} {instead}. For the schedules in the store, use a profile "
-            "without kfp_host."
-        )
-    return settings

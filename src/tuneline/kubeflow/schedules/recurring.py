@@ -77,6 +77,23 @@ class RecurringRuns:
         for row in self._existing(name):
             self._delete(row)
 
+    def logs(self, name: str) -> str:
+        if not (last := self._last_run(self._existing(name)[-1])[0]):
+            raise NotFound(
+                f"The schedule {name} has not run yet. See when it will with: tuneline schedule list"
+            )
+        instead = f"See {last.url or 'the run in the UI of Kubeflow Pipelines'}"
+        if self.server.settings.backend != "kubernetes":
+            raise SetupError(
+                f"The logs are in the steps' pods. Add --backend kubernetes to read them. {instead}"
+            )
+        run = RunPods(self.server, str(last.id)).argo
+        if last.state.final and not run.pods():
+            raise NotFound(
+                f"The namespace {run.cluster.namespace} has no pod of the last run any more. {instead}"
+            )
+        return run.logs()
+
     def _delete(self, row: Json) -> None:
         last, _ = self._last_run(row)
         if last and not last.state.final:

@@ -11,8 +11,9 @@ from contextlib import suppress
 
 from tuneline.credentials import masked
 from tuneline.errors import StoreError, TunelineError
-from tuneline.kubeflow.local.local_run import run_local
+from tuneline.kubeflow.local.local_run import new_run_id, run_local
 from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder, Tick, TickResult, owed
+from tuneline.kubeflow.verdicts import read_verdicts
 from tuneline.records import State
 from tuneline.runtime.logs import LogWriter
 from tuneline.settings import Settings, load_settings
@@ -61,8 +62,10 @@ def _run(folder: ScheduleFolder, server: Settings, due: float) -> TickResult:
         settings = settings.model_copy(update={"notify": server.notify})
         with suppress(OSError):
             os.chdir(schedule.cwd)
-        outputs = run_local(schedule.spec, schedule.parameters, settings, due)
-        return TickResult(state=State.SUCCEEDED, outputs=outputs, finished=time.time())
+        run_id = new_run_id(schedule.pipeline)
+        outputs = run_local(schedule.spec, schedule.parameters, settings, due, run_id)
+        decisions = read_verdicts(folder.store, run_id)
+        return TickResult(state=State.SUCCEEDED, outputs=outputs, decisions=decisions, finished=time.time())
     except KeyboardInterrupt:
         state, reason, message = State.CANCELLED, "ServerStopped", "Its server was stopped."
     except TunelineError as error:

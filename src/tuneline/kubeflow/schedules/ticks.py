@@ -13,6 +13,7 @@ from tuneline.damage import despite_damage, is_damage
 from tuneline.errors import NotFound, SetupError
 from tuneline.files import warn_once
 from tuneline.kubeflow.client.cron import Timetable
+from tuneline.kubeflow.verdicts import Verdict
 from tuneline.records import Marker, Record, State
 from tuneline.settings import Settings
 from tuneline.store import Store, is_safe_name, safe_name
@@ -59,6 +60,7 @@ class TickResult(Record):
     message: str = ""
     finished: float
     outputs: dict[str, Any] = Field(default_factory=dict)
+    decisions: list[Verdict] = Field(default_factory=list)
 
 
 class ScheduleFolder:

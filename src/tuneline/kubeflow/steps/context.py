@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from tuneline.credentials import masked
+from tuneline.credentials import NOTIFY, masked
 from tuneline.errors import InputError, TunelineError
 from tuneline.jobs.data import Data
-from tuneline.kubeflow.compile.configuration import SECRET_FOLDER
+from tuneline.kubeflow.compile.configuration import SECRET_FOLDER, WEBHOOK_FOLDER
 from tuneline.kubeflow.escaping import restore
 from tuneline.kubeflow.steps.lasting_store import require_lasting_store
 from tuneline.layout import RunFolder
@@ -88,7 +88,7 @@ def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequen
     A refusal or a failure ends the process with a plain message.
     """
     logging.basicConfig(level=logging.WARNING, format="%(message)s", force=True)
-    _load_secret(Path(SECRET_FOLDER))
+    load_secrets()
     try:
         given: dict[str, Any] = {
             name: restore(value) if isinstance(value, str) else value for name, value in inputs.items()
@@ -138,7 +138,7 @@ def log_metrics(artifact: Artifact, metrics: Mapping[str, float | None]) -> None
     artifact.metadata.update({k: v for k, v in metrics.items() if v is not None and math.isfinite(v)})
 
 
-def _load_secret(folder: Path) -> None:
-    for file in folder.glob("[!.]*"):
+def load_secrets() -> None:
+    for file in (Path(WEBHOOK_FOLDER, NOTIFY), *Path(SECRET_FOLDER).glob("[!.]*")):
         if file.is_file():
             os.environ.setdefault(file.name, os.fsdecode(file.read_bytes()))

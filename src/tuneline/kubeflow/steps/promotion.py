@@ -7,9 +7,11 @@ from typing import Any
 from tuneline.kubeflow.compile.search_inputs import SearchInputs
 from tuneline.kubeflow.steps.context import Artifact, Step, digest, json_object
 from tuneline.kubeflow.steps.training import score
+from tuneline.kubeflow.verdicts import Verdict, write_verdict
 from tuneline.models import ModelRegistry, Scores, Version, check_rule
 from tuneline.params import encode
 from tuneline.settings import load_settings
+from tuneline.store import Store
 
 # So that a recipe which was stored before these inputs existed still matches.
 _COUNTED_IF_GIVEN = {
@@ -34,7 +36,22 @@ def check_model(step: Step, name: str, force: bool, **inputs: Any) -> tuple[bool
     changed = recipe != last.recipe
     since = "have changed" if changed else "are unchanged"
     print(f"The data, code and settings of {name} {since}. Version {last.current} is current.")
-    return changed or force, encode(registry.version(name, last.current).params), recipe
+    current = registry.version(name, last.current)
+    if not (changed or force):
+        scores = ", ".join(
+            f"{key} {value:.6g}" for key, value in current.metrics.items() if value is not None
+        )
+        message = f"The data, code and settings are as before, so version {last.current} stays"
+        message += f", with {scores}." if scores else "."
+        _record(
+            step,
+            model=name,
+            outcome="unchanged",
+            current=last.current,
+            metrics=current.metrics,
+            message=message,
+        )
+    return changed or force, encode(current.params), recipe
 
 
 def promote(
@@ -76,4 +93,17 @@ def promote(
         recipe=recipe,
     )
     print(decision.message)
+    _record(
+        step,
+        model=name,
+        outcome="promoted" if decision.outcome == "promoted" else "rejected",
+        version=version.number,
+        current=decision.current,
+        metrics=version.metrics,
+        message=decision.message,
+    )
     return decision.outcome == "promoted", version.number, decision.message
+
+
+def _record(step: Step, **verdict: Any) -> None:
+    write_verdict(Store.open(load_settings()), step.run_id, Verdict(**verdict))

@@ -4,8 +4,9 @@ import json
 
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import features_of, missing_rights
+from tuneline.kubeflow.client.argo import WORKFLOWS
 from tuneline.kubeflow.steps.context import Step
-from tuneline.settings import load_settings
+from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
 
 
@@ -13,6 +14,9 @@ def self_check(step: Step, key: str) -> None:
     """The answer goes to the store at `key`, which proves that steps reach it."""
     settings = load_settings()
     report: dict[str, object] = {"account": "", "missing": {}}
+    if settings.notify_secret:
+        report["webhook"] = bool(settings.notify)
+        report["workflows"] = Cluster(Settings()).can("list", WORKFLOWS)
     if settings.backend == "kubernetes":
         cluster = Cluster(settings)
         review = cluster.request(
