@@ -75,8 +75,8 @@ def test_an_image_that_holds_tuneline_needs_neither_store_nor_index():
 def test_a_store_without_tunelines_copy_is_named(image):
     done = in_pod(image, "-c", "pass")
 
-    assert done.returncode not in (0, UNFIT)
-    assert done.stderr.startswith("Cannot read ") and "submits or uploads" in done.stderr
+    assert done.returncode == UNFIT
+    assert done.stderr.endswith(".zip is missing. tuneline stores it when it submits or uploads.\n")
 
 
 def test_nothing_in_it_is_a_placeholder_to_kubernetes_katib_or_kfp():

@@ -35,6 +35,8 @@ def test_a_requirements_file_as_people_write_it(encoding):
         -r more/base.txt
         -e .[plots]
         tuneline[dataframe]
+        git+https://code.invalid/compass@v1
+        -e git+https://code.invalid/tuneline#egg=tuneline
         ruler==1.0 \\
         \t--hash=sha256:00ff  # pinned
         sextant @ git+ssh://git@code.invalid/sextant#subdirectory=python
@@ -47,6 +49,7 @@ def test_a_requirements_file_as_people_write_it(encoding):
         "abacus>=2",
         "easel",
         "pandas>=2.1",
+        "git+https://code.invalid/compass@v1",
         "ruler==1.0 --hash=sha256:00ff",
         "sextant @ git+ssh://git@code.invalid/sextant#subdirectory=python",
     ]

@@ -77,25 +77,32 @@ def enter(recipe: Mapping[str, Any], env: Mapping[str, str], asked_index: bool) 
         from tuneline.environments.reader_maps import publish
 
         publish(recipe["maps"])
+    _unpack(recipe)
+    _start(env)
+
+
+def _unpack(recipe: Mapping[str, Any]) -> None:
     layers, role = Layers(_objects()), recipe["role"]
     assembly = Assembly(layers, recipe["image"])
     required_at, libraries_at = Path(ROOT, site_hook.REQUIRED), Path(ROOT, site_hook.LIBRARIES)
-    if role in ("driver", "search"):
-        # Its tasks then find theirs built, and a requirement that cannot be met costs no accelerator.
-        if recipe["tasks"]:
-            assembly.libraries(WORKSHOP / "task", "task", assembly.required(WORKSHOP / "required"))
-        required = None
-    elif required := assembly.required(required_at):
+    runs_users_code = role != "driver"  # A search's driver may run the user's sampler.
+    required = assembly.required(required_at if runs_users_code else WORKSHOP / "required")
+    if role in ("driver", "search") and recipe["tasks"]:
+        assembly.libraries(WORKSHOP / "task", "task", required)  # No accelerator then waits for a build.
+    if required and runs_users_code:
         layers.unpack(required, required_at)
-    layers.unpack(assembly.libraries(libraries_at, role, required), libraries_at)
+    below = required if runs_users_code else None
+    layers.unpack(assembly.libraries(libraries_at, role, below), libraries_at)
     shutil.rmtree(WORKSHOP, ignore_errors=True)
 
+
+def _start(env: Mapping[str, str]) -> NoReturn:
     os.mkdir(hook := f"{ROOT}/hook")
     shutil.copyfile(site_hook.__file__, f"{hook}/sitecustomize.py")
     added = {
         "TUNELINE_SITE": hook,
         "PYTHONPATH": os.pathsep.join(filter(None, [hook, env.get("PYTHONPATH")])),
-        "PATH": os.pathsep.join([str(required_at / "bin"), env.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([f"{ROOT}/{site_hook.REQUIRED}/bin", env.get("PATH", os.defpath)]),
     }
     os.execve(sys.executable, [sys.executable, *sys.argv[1:]], {**env, **added})
 

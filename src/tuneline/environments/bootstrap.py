@@ -13,12 +13,14 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 ROOT = os.path.join(os.environ.get("TMPDIR", "/tmp"), "tuneline-environment")
 SOURCE = ROOT + "/tuneline-packages"
 READER = ROOT + "/reader"
 MOUNTS = "/var/run/tuneline"
+STORE_LOST = 75  # As a runner's.
 UNFIT = 78  # EX_CONFIG: another pod would fare no better.
 
 
@@ -88,20 +90,18 @@ def get_from_bucket(url: str, key: str) -> bytes:
 
     endpoint, region = (os.environ.get("TUNELINE_STORE_" + name) for name in ("ENDPOINT", "REGION"))
     address = endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
-    options = {"allow_http": address.startswith("http:")}  # type: dict[str, object]
+    options: Any = {"allow_http": address.startswith("http:")}
     if not ssl.get_default_verify_paths().cafile:
         options["root_certificate"] = read(certifi.where())
-    config = {"client_options": options}  # type: dict[str, object]
+    config: Any = {"client_options": options}
     if endpoint:
         config["base_url" if url.startswith("gs:") else "endpoint"] = endpoint
     if region and url.startswith("s3:"):
         config["region"] = region
-    return bytes(obstore.store.from_url(url, **config).get(key).bytes())  # type: ignore[call-overload]
+    return bytes(obstore.store.from_url(url, **config).get(key).bytes())
 
 
-def main() -> None:
-    del os.environ["TUNELINE_BOOTSTRAP"]
-    recipe = json.loads(os.environ.pop("TUNELINE_RECIPE"))
+def start(recipe: "dict[str, Any]") -> None:
     env, store = dict(os.environ), os.environ["TUNELINE_STORE"]
     found = map(importlib.util.find_spec, ["tuneline"] + ["kfp"] * (recipe["role"] == "step"))
     if all(each and each.origin for each in found) and "TUNELINE_REQUIREMENTS" not in env:
@@ -120,21 +120,28 @@ def main() -> None:
         archive = get_from_bucket(store, key) if "://" in store else read(f"{store}/{key}")
     except ImportError as error:
         raise Unfit(f"The image cannot load obstore: {error}. Use one that can run wheels.") from None
-    except Exception as error:
-        sys.exit(
-            f"Cannot read {store}/{key}: {str(error).partition('Debug source')[0].strip()[:400]}. Check the "
-            "pod's store_secret or identity. tuneline stores that file when it submits or uploads work."
-        )
+    except FileNotFoundError:
+        raise Unfit(f"{store}/{key} is missing. tuneline stores it when it submits or uploads.") from None
     zipfile.ZipFile(io.BytesIO(archive)).extractall(SOURCE)
     sys.path_importer_cache.clear()
     importlib.import_module("tuneline.environments.assembly").enter(recipe, env, asked_index)
 
 
-if __name__ == "__main__":
+def main() -> int:
+    """It returns only if the pod's command could not be started."""
+    del os.environ["TUNELINE_BOOTSTRAP"]
+    recipe = json.loads(os.environ.pop("TUNELINE_RECIPE"))
     try:
-        main()
+        start(recipe)
     except Exception as error:
-        if type(error).__name__ != "Unfit":  # The fetched copy of this file has a class of its own.
-            raise
-        print(error, file=sys.stderr)
-        sys.exit(UNFIT)
+        if type(error).__name__ == "Unfit":  # The fetched copy of this file has a class of its own.
+            print(error, file=sys.stderr)
+            return UNFIT
+        cause = " ".join(str(error).partition("Debug source")[0].split())[:400]
+        fix = "Check the pod's disk, and its store_secret or identity."
+        print(f"Cannot fetch the environment ({type(error).__name__}): {cause}. {fix}", file=sys.stderr)
+    return STORE_LOST if recipe["role"] == "task" else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -26,6 +26,7 @@ _LONG = {"-r": "--requirement", "-e": "--editable", "-i": "--index-url", "-f": "
 _PLACES = ("--index-url", "--extra-index-url", "--find-links")
 _SWITCHES = ("--no-index", "--no-binary", "--only-binary")
 _FOLDER = re.compile(r"(?P<path>[./~].*?)(\[(?P<extras>[\w, .-]*)\])?")
+_NAMELESS = re.compile(r"(git\+\w+|https?)://")
 _LOCK_IT = "Give its uv.lock, or export a requirements.txt."
 
 
@@ -45,7 +46,11 @@ def resolved(settings: Settings) -> Settings:
 def unmet_here(lines: Sequence[str]) -> list[str]:
     """A phrase for each resolved requirement that this Python does not meet, extras aside."""
     unmet = []
-    for requirement in (Requirement(_without_hashes(line)) for line in lines if not line.startswith("-")):
+    for line in (line for line in lines if not line.startswith("-")):
+        if _NAMELESS.match(line):
+            unmet.append(f"{line} cannot be checked")
+            continue
+        requirement = Requirement(_without_hashes(line))
         if requirement.marker and not requirement.marker.evaluate():
             continue
         try:
@@ -100,12 +105,14 @@ def _of_line(
     elif name_of(value) != "tuneline" and (local or "file:" in value):
         if not _is_tuneline(folder / local["path"] if local else None):
             raise refusal("is on this machine. Leave it out, and send its code with the project or include.")
+    elif _NAMELESS.match(value):
+        yield from [] if re.search(r"egg=tuneline(?![\w-])", value) else [value]
     elif value:
         try:
             requirement = Requirement(_without_hashes(value))
         except InvalidRequirement:
             odd = pasted_character(line)
-            fix = f"Replace the {odd}." if odd else "Write one like numpy>=2, or name @ https://..."
+            fix = f"Replace the {odd}." if odd else "Write one like numpy>=2, or a URL."
             raise refusal(f"is not a requirement. {fix}") from None
         if name_of(requirement.name) != "tuneline":
             yield value

@@ -4,6 +4,7 @@ import time
 
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import JOBS, PODS, name_of
+from tuneline.environments.bootstrap import STORE_LOST
 from tuneline.environments.container import default_image, launch
 from tuneline.environments.layers import PREFIX as LAYERS
 from tuneline.environments.layers import digest
@@ -31,12 +32,12 @@ def prepare_environment(run: Run, store: Store) -> None:
     if not (settings.requirements or settings.image in (None, default_image()) or store.children(LAYERS)):
         return
     wanted = digest([launch(settings, "task").variables, settings.context, settings.namespace])
-    if not store.exists(key := f"environments/prepared/{wanted}.json"):
-        _build(run)
+    if not store.exists(key := f"environments/prepared/{wanted}.json") and _build(run):
         Marker(time=time.time()).write(store, key)
 
 
-def _build(run: Run) -> None:
+def _build(run: Run) -> bool:
+    """False if the pod was taken away. The first trial then takes over."""
     cluster = Cluster(run.settings)
     template = pods.driver_pod(run, [pods.PYTHON, "-c", "pass"], "task")
     made = cluster.create(
@@ -47,8 +48,8 @@ def _build(run: Run) -> None:
         while current := cluster.get(JOBS, name_of(made)):  # Unless another client saw it end.
             own = cluster.list(PODS, {"batch.kubernetes.io/controller-uid": current["metadata"]["uid"]})
             state = states.single(current, own)
-            if state.state is State.SUCCEEDED or state.interrupted:  # Then the first trial takes over.
-                return
+            if state.state is State.SUCCEEDED or (state.interrupted and state.exit_code != STORE_LOST):
+                return state.state is State.SUCCEEDED
             if state.state is State.FAILED:
                 kind = InputError if state.reason is Reason.ENVIRONMENT_FAILED else SetupError
                 raise kind(
@@ -57,5 +58,6 @@ def _build(run: Run) -> None:
             if state.reason:
                 warn_once(f"The pod that builds the environment waits. {state.message}")
             time.sleep(0.5)
+        return False
     finally:
         cluster.delete(JOBS, name_of(made))

@@ -4,10 +4,12 @@ It answers the object at KEY, and prints one line of JSON.
 """
 
 import json
+import os
 import sys
 
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import missing_rights
+from tuneline.credentials import NOTIFY
 from tuneline.errors import TunelineError
 from tuneline.settings import Settings, load_settings
 from tuneline.store import Store
@@ -18,6 +20,7 @@ def main() -> None:
     key, *flags = sys.argv[1:]
     report: dict[str, object] = {"python": "{}.{}".format(*sys.version_info), "tuneline": __version__}
     report |= {"store": "", "rights": []}
+    report["notify"] = bool(os.environ.get(NOTIFY))
     try:
         store = Store.open(load_settings())
         store.put(f"{key}.answer", store.get(key))
