@@ -28,7 +28,7 @@ from package_index import PackageIndex
 from tuneline.accelerators import parse_accelerator, placement
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.rbac import rbac_manifests
-from tuneline.cluster.resources import JOBS, NAMESPACES, NODES, PODS, SERVICES, name_of
+from tuneline.cluster.resources import JOBS, NAMESPACES, NODES, PODS, SERVICES, Resource, name_of
 from tuneline.settings import Settings
 
 _STORE_SECRET = "store"
@@ -147,14 +147,18 @@ def bare_image():
 def serve_packages(admin, monkeypatch):
     """Sends the test's pods to a private index on this machine, with no image named. It has `abacus`."""
     login = {"username": "team", "password": "open/sesame:1@"}
-    admin.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "index"}, "stringData": login})
+    name = f"index-{secrets.token_hex(3)}"
+    secret = admin.create(
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": login}
+    )
     with PackageIndex(_variable("ADDRESS"), ":".join(login.values())) as index:
         index.add("abacus", "2.0")
         index.add("abacus", "3.0")
-        monkeypatch.delenv("TUNELINE_IMAGE")
+        monkeypatch.delenv("TUNELINE_IMAGE", raising=False)
         monkeypatch.setenv("TUNELINE_PACKAGE_INDEX", index.url)
-        monkeypatch.setenv("TUNELINE_PACKAGE_INDEX_SECRET", "index")
+        monkeypatch.setenv("TUNELINE_PACKAGE_INDEX_SECRET", name)
         yield index
+    admin.delete(Resource.of(secret), name)
 
 
 @pytest.fixture
