@@ -74,5 +74,5 @@ def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
     lease = None if status.state.final else folder.lease()
     if lease and lease.time < time.time():
         cut_short(run, status.tasks, LAPSED)
-        return sum_up(run, status.tasks, LAPSED).model_copy(update={"url": status.url})
+        return sum_up(run, status.tasks, LAPSED)
     return status

@@ -1,4 +1,10 @@
-"""Lint against Katib's own webhook, by server-side dry runs."""
+"""Lint against Katib's own webhook, by server-side dry runs.
+
+TUNELINE_TEST_OLD_EXPERIMENTS names a folder of v1alpha3 Experiments, such as the examples of Katib v0.9.0.
+"""
+
+import os
+from pathlib import Path
 
 import pytest
 from cluster_fixtures import open_sandbox
@@ -8,8 +14,11 @@ from made import exported
 from tuneline import Choice, Float, InputError, Int
 from tuneline.cluster.apiserver import ClusterError
 from tuneline.cluster.resources import NAMESPACES
-from tuneline.tuning.experiment.load import as_experiment, render
+from tuneline.tuning.experiment.load import as_experiment, lint_source, render
+from tuneline.tuning.experiment.migrate import migrate
+from tuneline.tuning.experiment.protections import for_katib
 from tuneline.tuning.experiment.sources import shipped
+from tuneline.tuning.experiment.yaml_writer import dump
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("lint")]  # They share a namespace.
 
@@ -53,12 +62,11 @@ def test_normalising_satisfies_the_webhook(admits, name):
     assert admits(as_experiment(manifest).manifest)
 
 
-# pbt needs a volume and an entry in katib-config, which a small installation lacks.
 @pytest.mark.parametrize(
-    "name", [each.name for each in shipped() if each.kind != "trial" and each.name not in ("pbt", "auto")]
+    "name", [each.name for each in shipped() if each.kind != "trial" and each.name != "auto"]
 )
 def test_shipped_experiments_are_admitted(admits, name):
-    assert admits(render(name).manifest)
+    assert admits(for_katib(render(name)).manifest)
 
 
 def test_a_generated_experiment_is_admitted(admits):
@@ -68,3 +76,14 @@ def test_a_generated_experiment_is_admitted(admits):
         "net": Choice([[1, 2], 'a "b"', None]),
     }
     assert admits(exported(space, max_trials=2, seed=1, early_stopping=True).manifest)
+
+
+def test_old_experiments_migrate_lint_clean_and_are_admitted(admits):
+    folder = os.environ.get("TUNELINE_TEST_OLD_EXPERIMENTS") or pytest.skip("no old Experiments are named")
+    files = sorted(Path(folder).rglob("*.yaml"))
+    assert files
+    for file in files:
+        [manifest], _ = migrate(str(file))
+        manifest["metadata"].pop("namespace", None)
+        assert [each for each in lint_source(dump(manifest)) if each.severity == "error"] == [], file
+        assert admits(manifest), file

@@ -136,3 +136,16 @@ def test_a_failed_attempts_reports_count_only_if_the_retry_resumes(resumes, loss
     assert result.trials[0].curves["loss"] == list(enumerate(losses, 1))
     assert result.objective.value == min(losses)
     assert len(list(result.download().iterdir())) == 4
+
+
+def test_in_a_katib_trial_each_report_starts_a_line_with_a_later_time(capsys, monkeypatch):
+    monkeypatch.setenv("KATIB_TRIAL_NAME", "trial")
+    monkeypatch.setattr("time.time_ns", lambda: 4_000_000_000_999_999_000)
+    monkeypatch.setattr("tuneline.runtime.reporting._last_stamp", 0)
+    print("50%|###", end="")
+    tuneline.report(loss=2)
+    tuneline.report(loss=1)
+    assert [line for line in capsys.readouterr().out.splitlines()[1:] if line] == [
+        "2096-10-02T07:06:40.999999Z [tuneline] loss=2.0",
+        "2096-10-02T07:06:41.000000Z [tuneline] loss=1.0",
+    ]

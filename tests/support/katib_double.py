@@ -20,7 +20,7 @@ DOUBLED = "double/definition"  # A label that tells the double's kinds from real
 SIDECAR = "metrics-logger-and-collector"
 NO_NODE = "double/suggestion-has-no-node"  # An annotation that keeps the suggestion service's pod pending.
 PRINTED = "I0101 00:00:00.000000       7 main.go:143] "
-ALGORITHMS = ["random", "grid", "tpe", "hyperband"]
+COLLECTORS = ["StdOut", "File"]
 
 # Like the real one, it fails if the trial has gone before it starts, and stops the shell's only child.
 COLLECTOR = r"""
@@ -48,9 +48,9 @@ def definition(resource):
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     schema = anything
     if resource is EXPERIMENTS:
-        name = {"type": "string", "enum": ALGORITHMS}
-        algorithm = anything | {"properties": {"algorithmName": name}}
-        schema = anything | {"properties": {"spec": anything | {"properties": {"algorithm": algorithm}}}}
+        schema = {"type": "string", "enum": COLLECTORS}
+        for field in ("kind", "collector", "metricsCollectorSpec", "spec"):
+            schema = anything | {"properties": {field: schema}}
     version = {"name": "v1beta1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -90,6 +90,10 @@ def phase(trial):
     return next((kind for kind in kinds if condition(trial, kind)), "Pending")
 
 
+def declared(spec):
+    return [spec["objective"]["objectiveMetricName"], *spec["objective"].get("additionalMetricNames", [])]
+
+
 def observation(names, reports):
     """What Katib keeps of (name, text) reports. Without the objective, it keeps nothing."""
     metrics = []
@@ -121,11 +125,13 @@ def trial_conditions(trial, outcome):
 def optimum(objective, trials):
     """Katib's choice, in which a value that is not a number takes over."""
     sign, strategy = (1, "min") if objective["type"] == "minimize" else (-1, "max")
+    stated = {each["name"]: each["value"] for each in objective.get("metricStrategies", [])}
+    strategy = stated.get(objective["objectiveMetricName"], strategy)
     best, score = None, 0.0
     for trial in trials:
         metrics = trial.get("status", {}).get("observation", {}).get("metrics", [])
         found = next((m for m in metrics if m["name"] == objective["objectiveMetricName"]), {strategy: None})
-        text = found.get("latest", "") if found[strategy] == "unavailable" else found[strategy]
+        text = found.get("latest", "") if found.get(strategy) == "unavailable" else found.get(strategy, "")
         if text in (None, "unavailable"):
             continue
         if number(text) is None:
@@ -310,8 +316,7 @@ class KatibDouble(threading.Thread):
             pods = self.cluster.list(PODS, {"job-name": name_of(job)}, {"status.phase": "Succeeded"})
             if not pods:
                 return trial
-            objective = spec["objective"]
-            names = [objective["objectiveMetricName"], *objective.get("additionalMetricNames", [])]
+            names = declared(spec)
             log = self.cluster.logs(name_of(pods[0]), SIDECAR)
             found = re.findall(r"([\w|-]+)\s*=\s*([+-]?\d*(?:\.\d+)?(?:[Ee][+-]?\d+)?)", log)
             found += re.findall(r'"([^"]+)": "([^"]*)"', log)
@@ -351,7 +356,12 @@ class KatibDouble(threading.Thread):
         container.setdefault("env", []).append({"name": "KATIB_TRIAL_NAME", "value": name_of(trial)})
         container.setdefault("volumeMounts", []).append(mount)
         sidecar = {"name": SIDECAR, "image": self.image, "volumeMounts": [mount]}
-        sidecar["command"] = ["sh", "-c", 'eval "$SCRIPT"', "collector", "-s-db", "none"]
+        sidecar["command"] = ["sh", "-c", 'eval "$SCRIPT"', "collector", "-s-db", "none", "-path", path]
+        sidecar["command"] += ["-m", ";".join(declared(spec)), "-o-type", spec["objective"]["type"]]
+        sidecar["command"] += [
+            "-format",
+            source["fileSystemPath"].get("format", "TEXT") if source else "TEXT",
+        ]
         sidecar["env"] = [{"name": name, "value": value} for name, value in env.items()]
         pod["containers"].append(sidecar)
         pod.setdefault("volumes", []).append({"name": "metrics", "emptyDir": {}})

@@ -1,6 +1,6 @@
 """`render`, `lint`, `migrate` and `templates`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -10,6 +10,9 @@ from tuneline.cli.common import image_option, json_option, options, print_json, 
 template_options = options(
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Set a variable."),
     click.option("--values", "values_file", metavar="FILE", help="A YAML or JSON file of variables."),
+)
+trainer_option = click.option(
+    "--trainer", metavar="T", help="Your module:function or command, to run from the store."
 )
 
 
@@ -21,22 +24,51 @@ def template_values(assignments: Sequence[str], values_file: str | None) -> dict
 
 
 @click.command("render")
-@click.argument("source")
+@click.argument("source", required=False)
 @template_options
+@trainer_option
+@settings_options
+@image_option
 @json_option
-def render_command(source: str, assignments: Sequence[str], values_file: str | None, as_json: bool) -> None:
+def render_command(
+    source: str | None,
+    assignments: Sequence[str],
+    values_file: str | None,
+    trainer: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Print an Experiment as kubectl and the Katib UI take it.
 
-    SOURCE is a file, - for standard input, or a name from `tuneline templates list`.
+    SOURCE is a file, - for standard input, or a name from `tuneline templates list`. With --trainer it
+    defaults to tpe, and the code is put in the store.
     """
-    from tuneline.tuning.experiment.load import render_all
+    values = template_values(assignments, values_file)
+    if trainer:
+        from tuneline.tuning.engines.katib import stored_templates as stored
 
-    experiments = render_all(source, template_values(assignments, values_file))
-    for warning in origin.warnings if (origin := experiments[0].origin) else ():
+        submission = stored.describe(source or stored.DEFAULT_SOURCE, trainer, values, settings)
+        template = stored.store_template(submission, submission.run.settings)
+        _warn(template.warnings)
+        return _print_objects([stored.whole_experiment(template).manifest], as_json)
+    if source is None:
+        raise click.UsageError("Missing argument 'SOURCE'.")
+    if given := [name for name, value in settings.items() if value]:
+        raise click.UsageError(f"--{given[0]} goes with --trainer. For a variable: --set {given[0]}=VALUE")
+
+    from tuneline.tuning.experiment.load import render_all
+    from tuneline.tuning.experiment.protections import for_katib
+
+    experiments = render_all(source, values)
+    _warn(origin.warnings if (origin := experiments[0].origin) else ())
+    extended = [each.name for each in experiments if each.extras]
+    _warn(f"Katib would pass over {name}'s annotation. Run it with tuneline." for name in extended)
+    _print_objects([for_katib(each).manifest for each in experiments], as_json)
+
+
+def _warn(warnings: Iterable[object]) -> None:
+    for warning in warnings:
         click.echo(f"warning: {warning}", err=True)
-    for name in (each.name for each in experiments if each.extras):
-        click.echo(f"warning: Katib would pass over {name}'s annotation. Run it with tuneline.", err=True)
-    _print_objects([each.manifest for each in experiments], as_json)
 
 
 def _print_objects(objects: list[Any], as_json: bool) -> None:
@@ -116,16 +148,43 @@ def list_templates(as_json: bool) -> None:
 
 
 @templates_command.command("install")
+@trainer_option
+@template_options
+@click.option("--into", default="kubeflow", show_default=True, help="The namespace that Katib runs in.")
+@click.option("--print", "only_print", is_flag=True, help="Print the ConfigMap, for someone else to apply.")
 @settings_options
 @image_option
 @json_option
-def install(as_json: bool, **settings: Any) -> None:
-    """Publish the trial templates as a ConfigMap, which the Katib UI's form then offers."""
+def install(
+    trainer: str | None,
+    assignments: Sequence[str],
+    values_file: str | None,
+    into: str,
+    only_print: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Offer a trial template in the Katib UI's form: your trainer's, or the shipped ones."""
     from tuneline.settings import load_settings
-    from tuneline.tuning.engines.katib.ui import install_templates
+    from tuneline.tuning.engines.katib import form, stored_templates
 
-    name = install_templates(load_settings(**settings))
-    if as_json:
-        print_json({"config_map": name})
+    values = template_values(assignments, values_file)
+    if trainer:
+        submission = stored_templates.describe(stored_templates.DEFAULT_SOURCE, trainer, values, given)
+        settings, offer = submission.run.settings, form.offer_trainer(submission, into)
+    elif values:
+        raise click.UsageError("--values and --set describe a search for --trainer. Give that too.")
     else:
-        click.echo(f"The Katib UI now offers the trial templates of {name}.")
+        offer = form.offer_shipped(settings := load_settings(**given), into)
+    _warn(offer.warnings)
+    if only_print:
+        _print_objects([offer.config_map], as_json)
+    else:
+        form.publish(offer, settings)
+    if as_json and not only_print:
+        print_json({"config_map": offer.place, "form": offer.changes, "warnings": offer.warnings})
+        return
+    lines = [f"To run {offer.place}, press New Experiment in the Katib UI, and change:"]
+    for step, changes in offer.changes.items():
+        lines += [f"  {step}", *(f"    {change}" for change in changes)]
+    click.echo("\n".join(lines), err=only_print)

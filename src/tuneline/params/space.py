@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,9 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,300}")
 _PLAIN_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.(0|[0-9]*[1-9]))?([eE][+-]?[0-9]+)?")
 # No comma: it would shift the columns of the Katib UI.
-_SHELL_SAFE = re.compile(r"[\w.+:/@%=-]{1,100}", re.ASCII)
+_PLAIN_TEXT = re.compile(r"[\w.+:/@%=-]{1,100}", re.ASCII)
+_UNSAFE = re.compile(r"[^\w.+:/@%=()\[\]{}'|;*!?~^-]+")  # To Katib's JSON, to the kubelet or to the UI.
+_LONGEST_LABEL = 80
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Parameter:
     name: str
     dimension: Dimension
     texts: tuple[str, ...] = ()
+    labelled: bool = False  # They only resemble the values.
 
     @classmethod
     def declared(cls, spec: Mapping[str, Any]) -> "Parameter":
@@ -48,13 +52,13 @@ class Parameter:
 
     @classmethod
     def exact(cls, name: str, dimension: Dimension) -> "Parameter":
-        """Spell a Choice's values as themselves if Katib and a shell leave them so, else as indexes."""
+        """Spell a Choice's values as themselves if Katib leaves them so, and else as nearly as it does."""
         if not isinstance(dimension, Choice):
             return cls(name, dimension)
         texts = [value if isinstance(value, str) else json.dumps(value) for value in dimension.values]
-        if len(set(texts)) < len(texts) or not all(map(_SHELL_SAFE.fullmatch, texts)):
-            texts = [str(index) for index in range(len(texts))]
-        return cls(name, dimension, tuple(texts))
+        if len(set(texts)) == len(texts) and all(map(_PLAIN_TEXT.fullmatch, texts)):
+            return cls(name, dimension, tuple(texts))
+        return cls(name, dimension, _labels(dimension.values), labelled=True)
 
     def value(self, text: str) -> Any:
         """The typed value of an assignment."""
@@ -66,6 +70,10 @@ class Parameter:
                 return _without_noise(float(text), dimension)
             if text in self.texts:
                 return dimension.values[self.texts.index(text)]
+            if self.labelled and text.isdecimal() and int(text) < len(self.texts):
+                return dimension.values[int(text)]  # As earlier releases sent it.
+            if not self.labelled and all(type(value) is str for value in dimension.values):
+                return text  # Someone has added it in the UI's form.
             # Hyperband reprints discrete entries, and sets its resource whatever the list holds.
             if all(type(value) is float for value in dimension.values):
                 return float(text)
@@ -109,6 +117,14 @@ def _read_annotation(text: str) -> dict[str, Dimension]:
         f"The annotation {ANNOTATION} was written by a newer tuneline. Upgrade tuneline.",
         reason="NewerFormat",
     )
+
+
+def _labels(values: list[Any]) -> tuple[str, ...]:
+    """Such as `[64 32]`. One that could be taken for another, or for another's index, gets its own index."""
+    texts = [each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in values]
+    labels = [_UNSAFE.sub(" ", text.replace('"', "'"))[:_LONGEST_LABEL].strip() for text in texts]
+    taken = Counter([*labels, *map(str, range(len(labels))), ""])
+    return tuple(each if taken[each] == 1 else f"{each} #{n}".lstrip() for n, each in enumerate(labels))
 
 
 def _discrete(texts: list[str]) -> list[Any]:

@@ -24,6 +24,7 @@ _is_name = functools.lru_cache(1024)(re.compile(r"[^\W\d][\w./|-]{0,127}").fullm
 _collected: ContextVar[list[dict[str, Any]] | None] = ContextVar("collected", default=None)
 _lock = threading.RLock()
 _sender: Sender | None = None
+_last_stamp = 0
 
 
 def report(
@@ -64,7 +65,7 @@ def deliver(given: Mapping[str, Any], position: int = 0) -> None:
     with _lock:
         sender = _connect()
         if sender is None:
-            return _print(values)
+            return _print(values, _for_katib() if "KATIB_TRIAL_NAME" in os.environ else "")
         late = not sender.go_on
         waits = not late and sender.must_wait(step, values)
         if late and _is_ending():  # From a `finally`, on the way out.
@@ -148,11 +149,24 @@ def _connect() -> Sender | None:
     return _sender
 
 
-def _print(values: Mapping[str, float]) -> None:
+def stamp(microseconds: int) -> str:
+    """A time since the epoch, as Katib's collector reads it."""
+    seconds, rest = divmod(microseconds, 10**6)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{rest:06}Z"
+
+
+def _for_katib() -> str:
+    """Katib finds `latest` by a time that starts the line, where a progress bar may have left the cursor."""
+    global _last_stamp
+    _last_stamp = max(time.time_ns() // 1000, _last_stamp + 1)
+    return f"\n{stamp(_last_stamp)} "
+
+
+def _print(values: Mapping[str, float], start: str = "") -> None:
     # The prefix parts the first name from an unfinished progress bar. In a task the line must reach the
     # log even while the user's code redirects `sys.stdout`.
     stream = sys.stdout if sys.stdout is sys.__stdout__ or not in_task() else sys.__stdout__ or sys.stdout
-    stream.write(f"[tuneline] {' '.join([f'{name}={value!r}' for name, value in values.items()])}\n")
+    stream.write(f"{start}[tuneline] {' '.join([f'{name}={value!r}' for name, value in values.items()])}\n")
     stream.flush()
 
 

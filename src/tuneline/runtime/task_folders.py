@@ -1,6 +1,7 @@
 """The folders that a task writes to, and how their files get to the store and to its next attempt."""
 
 import os
+import shutil
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
@@ -23,14 +24,19 @@ class TaskFolders:
         self._output_mirror = (
             None if store.folder else OutputMirror(store, self._outputs_prefix, self.outputs)
         )
-        self._mirror = None
-        if shared := os.environ.get("TUNELINE_CHECKPOINT_ROOT"):
-            self.checkpoints = Path(shared, f"{run.id}-{run.created:.0f}", task.name)
+        self._mirror, self._shared = None, os.environ.get("TUNELINE_CHECKPOINT_ROOT")
+        self._handed_down, self._parent = False, ""
+        if self._shared:
+            self.checkpoints = Path(self._shared, f"{run.id}-{run.created:.0f}", task.name)
         elif store.folder:
             self.checkpoints = store.local_path(checkpoint)
         else:
             self.checkpoints = scratch / "checkpoint"
             self._mirror = CheckpointMirror(store, checkpoint, self.checkpoints)
+
+    def join_population(self, parent: str) -> None:
+        """Start from the last checkpoint of the task `parent`, if one is named, and keep its own last."""
+        self._handed_down, self._parent = True, parent
 
     def prepare(self) -> None:
         """Make them, with what earlier attempts left."""
@@ -39,6 +45,8 @@ class TaskFolders:
             if self._mirror:
                 self._mirror.restore()
             self._inherit_outputs()
+        if self._parent and not self.has_checkpoint():
+            self._inherit_checkpoint()
         self._store.make_folders(self.outputs)
 
     def has_checkpoint(self) -> bool:
@@ -61,7 +69,7 @@ class TaskFolders:
 
     def keep(self, outcome: Outcome) -> list[str]:
         """Store the outputs, and the checkpoint if another attempt may want it. Returns warnings."""
-        if outcome.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
+        if self._handed_down or outcome.state not in (State.SUCCEEDED, State.EARLY_STOPPED):
             if self._mirror:
                 self._mirror.save()
             elif self._alone:
@@ -73,6 +81,17 @@ class TaskFolders:
             with suppress(OSError):
                 folder.rmdir()  # Only if empty.
         return self.upload_outputs() if self._output_mirror or os.path.lexists(self.outputs) else []
+
+    def _inherit_checkpoint(self) -> None:
+        prefix = self._folder.checkpoint_prefix(self._parent)
+        if self._mirror:
+            return CheckpointMirror(self._store, prefix, self.checkpoints).restore()
+        source = self.checkpoints.with_name(self._parent) if self._shared else self._store.local_path(prefix)
+        if source.is_dir():
+            # Whole or not at all, since a later attempt would take half of it for its own.
+            copy = shutil.copytree(source, f"{self.checkpoints}.{self._task.attempt}", symlinks=True)
+            shutil.rmtree(self.checkpoints)
+            os.rename(copy, self.checkpoints)
 
     def _inherit_outputs(self) -> None:
         """A task goes on from a checkpoint, a pause or a pre-emption, so what it wrote is still there."""

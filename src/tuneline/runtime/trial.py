@@ -1,78 +1,42 @@
-"""A Katib trial that runs a stored trainer: `python3 -m tuneline.runtime.trial EXPERIMENT NAME=VALUE...`.
+"""A Katib trial that runs a stored trainer: `python3 -m tuneline.runtime.trial EXPERIMENT`.
 
-Katib's collector reads a file that only this module writes, so nothing the trainer prints can confuse it.
+With `--template ID` in place of the name, tuneline has not seen the Experiment, and the trainer is a stored
+template's. Either way the trial's records go to the run that is named after its Experiment.
 """
 
 import itertools
-import json
 import os
 import sys
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
+from typing import Any
 
 from tuneline.errors import InputError, TunelineError
 from tuneline.layout import RunFolder
 from tuneline.outcomes import EARLY_STOPPED, Outcome, Reason, State
 from tuneline.params.space import Parameter, read_parameters
-from tuneline.printed import is_provisional
-from tuneline.records import Attempt, Collector, Rank, Run, Series, Task, TaskInput
+from tuneline.records import Attempt, Collector, Run, Task, TaskInput
+from tuneline.runtime.child.device_guard import REFUSED
 from tuneline.runtime.execution import Execution
 from tuneline.runtime.executor import Executor
+from tuneline.runtime.katib_feed import METRICS_FILE, KatibFeed, Sidecar, await_collector
 from tuneline.runtime.recorder import record_loss
 from tuneline.runtime.supervision import Stop
-from tuneline.store import PatientStore
+from tuneline.runtime.trial_terms import (
+    ASSIGNMENTS,
+    EXPERIMENT,
+    GENERATION,
+    PARENT,
+    PREEMPTED,
+    STRATEGY,
+    TEMPLATE_FLAG,
+    TemplateFolder,
+)
+from tuneline.store import PatientStore, Store
 
-METRICS_FILE = "/var/log/katib/metrics.json"
-COLLECTOR_FLAG = "-s-db"  # Among the collector's arguments, whatever its image calls the program.
-COLLECTOR_PATIENCE = 300  # Its image may have to be pulled.
-PREEMPTED = 143  # The Job does not count this exit code as a failure.
-_COLLECTOR_SETTLES = 2.0  # From its start until it has found this process.
-
-
-class KatibFeed:
-    """Passes metrics on to Katib: as they come if it is to stop trials early, and otherwise at the end."""
-
-    def __init__(self, run: Run, *, live: bool) -> None:
-        self._run, self._live = run, live
-        self._sent: dict[tuple[str, Rank, int], int] = {}
-        Path(METRICS_FILE).touch()  # The collector spins until it exists.
-
-    def update(self, metrics: Mapping[str, Series]) -> None:
-        if self._live:
-            for name, series in metrics.items():
-                if not is_provisional(series.distance):  # Katib cannot be made to forget a value.
-                    self._write(name, self._unsent(name, series))
-
-    def finish(self, metrics: Mapping[str, Series]) -> None:
-        objective = self._run.objective
-        for name, series in metrics.items():
-            if series.latest is None:
-                continue  # It diverged, and its earlier values must not draw the search towards it.
-            values, strategy = self._unsent(name, series), self._run.strategy(name)
-            not_its_best = objective and name == objective.name and strategy != objective.best
-            if (series.returned or not_its_best) and not self._live:
-                values = [series.value(strategy)]  # Alone, since Katib would prefer a better report to it.
-            elif series.returned:
-                values.append(series.latest)
-            elif len(series.points) < series.count:  # Thinned.
-                values += [series.min, series.max, series.latest]
-            self._write(name, values)
-        if self._live:
-            time.sleep(1)  # A collector that decides to stop a trial that has gone crashes, and fails it.
-
-    def _unsent(self, name: str, series: Series) -> list[float | None]:
-        new = series.count - self._sent.get((name, series.rank, series.distance), 0)
-        self._sent[name, series.rank, series.distance] = series.count
-        return [value for _, value in series.curve[-new:]] if new > 0 else []
-
-    def _write(self, name: str, values: Sequence[float | None]) -> None:
-        if lines := [json.dumps({name: repr(value)}) + "\n" for value in values if value is not None]:
-            with open(METRICS_FILE, "a") as file:
-                file.writelines(lines)
+_AFRESH = (
+    "A trial started afresh, since its parent had left nothing in TUNELINE_CHECKPOINT_DIR. Save there at the "
+    "end, and go on from what is there at the start."
+)
 
 
 class TrialExecutor(Executor):
@@ -83,26 +47,71 @@ class TrialExecutor(Executor):
         self._feed = feed
 
     def open(self, tasks: Sequence[Task]) -> Execution:
-        self._execution = super().open(tasks)
+        self._execution, self._unchecked = super().open(tasks), bool(os.environ.get(PARENT))
+        # Not through Katib's volume, whose folders belong to its service and may be closed to this user.
+        if os.environ.get(GENERATION):
+            self._execution.folders.join_population(os.environ.get(PARENT, ""))
         return self._execution
 
     def preemption(self) -> Stop | None:
-        self._feed.update(self._execution.recorder.metrics.series)
+        execution = self._execution
+        if self._unchecked and not execution.folders.has_checkpoint():  # The trainer has not started yet.
+            execution.recorder.warnings.append(_AFRESH)
+        self._unchecked = False
+        self._feed.update(execution.recorder.metrics.series)
         # The collector leaves this mark, named after the shell that Katib puts around the command.
-        if self.terminating and Path(METRICS_FILE).with_name(f"{os.getppid()}.pid").exists():
+        if self.terminating and (self._feed.folder / f"{os.getppid()}.pid").exists():
             return Stop(EARLY_STOPPED)
         return super().preemption()
 
 
-def run_trial(folder: RunFolder, name: str, assignments: Mapping[str, str]) -> int:
+def run_submitted(store: Store, run_id: str, name: str, assignments: Mapping[str, str]) -> int:
+    folder = RunFolder(store, run_id)
     run = folder.current(folder.run())
-    manifest = run.experiment or {}
-    parameters = read_parameters(manifest)
-    params = {
-        key.lstrip("-"): Parameter.exact(key, parameters[key].dimension).value(text)
-        for key, text in assignments.items()
-    }
-    feed = KatibFeed(run, live="earlyStopping" in manifest["spec"])
+    sidecar = Sidecar(METRICS_FILE, "JSON", stops_early="earlyStopping" in (run.experiment or {})["spec"])
+    return _run(
+        folder, run, name, _typed(run, assignments), KatibFeed(run, sidecar, os.environ.get(STRATEGY))
+    )
+
+
+def run_template(store: Store, template_id: str, name: str, assignments: Mapping[str, str]) -> int:
+    template, folder = TemplateFolder(store, template_id), RunFolder(store, os.environ[EXPERIMENT])
+    folder.function_key, folder.script_key = template.function_key, template.script_key
+    run = template.run().model_copy(update={"id": folder.id})
+    if (other := Run.read(store, folder.run_key)) and other.fingerprint not in ("", "adopted"):
+        raise InputError(f"{store.url} has another run {folder.id}. Give the Experiment another name.")
+    sidecar = await_collector(lambda: False)
+    feed = KatibFeed(run, sidecar, os.environ.get(STRATEGY)) if sidecar and sidecar.format else None
+    try:
+        if not (sidecar and feed):
+            raise InputError("This template needs the metrics collector StdOut or File. Choose one of them.")
+        _check_objective(run, sidecar)
+        params = _typed(run, assignments)
+    except InputError as error:  # The pod and its log may be gone before anyone looks.
+        failure = Outcome(State.FAILED, Reason.TRIAL_FAILED, str(error), 1)
+        record_loss(folder, run, Task(index=0, name=name, input=TaskInput()), failure, None)
+        if feed:
+            feed.explain(str(error))
+        raise
+    return _run(folder, run, name, params, feed)
+
+
+def _check_objective(run: Run, sidecar: Sidecar) -> None:
+    """A returned number would pass for any objective, even in the wrong direction."""
+    if (own := run.objective) and (own.direction, own.name) != (sidecar.direction, sidecar.names[0]):
+        raise InputError(
+            f"This template is to {own.direction} {own.name}, and the Experiment asks to "
+            f"{sidecar.direction} {sidecar.names[0]}. Change the Experiment's objective."
+        )
+
+
+def _typed(run: Run, assignments: Mapping[str, str]) -> dict[str, Any]:
+    declared = read_parameters(run.experiment or {})
+    exact = {key.lstrip("-"): Parameter.exact(key, each.dimension) for key, each in declared.items()}
+    return {key.lstrip("-"): exact[key.lstrip("-")].value(text) for key, text in assignments.items()}
+
+
+def _run(folder: RunFolder, run: Run, name: str, params: dict[str, Any], feed: KatibFeed) -> int:
     with TrialExecutor(folder, run, feed) as executor:
         task = Task(
             index=0,
@@ -117,9 +126,10 @@ def run_trial(folder: RunFolder, name: str, assignments: Mapping[str, str]) -> i
             [attempt] = executor.execute([task])
         if attempt.state is State.FAILED:
             print(attempt.message, file=sys.stderr)
-            return PREEMPTED if attempt.outcome.interrupted else 1
+            feed.explain(attempt.traceback or attempt.message)
+            return PREEMPTED if attempt.outcome.interrupted else REFUSED if attempt.outcome.hopeless else 1
         if attempt.state is State.SUCCEEDED or not executor.terminating:
-            _await_collector(executor)
+            await_collector(lambda: executor.terminating)
             feed.finish(attempt.metrics)
     return 0
 
@@ -142,31 +152,20 @@ def _claim_index(folder: RunFolder, name: str) -> int:
     return next(index for index in itertools.count(first) if store.create(f"{prefix}/{index}", name.encode()))
 
 
-def _await_collector(executor: Executor) -> None:
-    """Katib fails a trial that is gone when its collector starts."""
-    deadline = time.monotonic() + COLLECTOR_PATIENCE
-    while not executor.terminating and time.monotonic() < deadline:
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if COLLECTOR_FLAG in process.cmdline():
-                    age = max(time.time() - process.create_time(), 0)
-                    time.sleep(max(_COLLECTOR_SETTLES - age, 0))
-                    return
-        time.sleep(0.2)
-
-
 def main() -> int:
-    run_id, *words = sys.argv[1:]
+    first, *words = sys.argv[1:]
     try:
         if not {"TUNELINE_STORE", "KATIB_TRIAL_NAME"} <= os.environ.keys():
             raise InputError(
                 "This trial runs a trainer from tuneline's store, so its Experiment works only when tuneline "
                 "submits it. Call tuneline.tune, or write the trial's own command."
             )
-        assignments = dict(word.split("=", 1) for word in words)
-        return run_trial(
-            RunFolder(PatientStore.from_env(), run_id), os.environ["KATIB_TRIAL_NAME"], assignments
-        )
+        run = run_template if first == TEMPLATE_FLAG else run_submitted
+        stored = words.pop(0) if first == TEMPLATE_FLAG else first
+        # The Experiments of earlier releases give their assignments as arguments.
+        lines = [*words, *filter(None, os.environ.get(ASSIGNMENTS, "").split("\n"))]
+        assignments = dict(line.split("=", 1) for line in lines)
+        return run(PatientStore.from_env(), stored, os.environ["KATIB_TRIAL_NAME"], assignments)
     except TunelineError as error:
         print(error, file=sys.stderr)
         return 1

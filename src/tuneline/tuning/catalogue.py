@@ -88,3 +88,4 @@ KATIB: dict[str, Rules | None] = {
 MEDIAN_STOP: Rules = {"min_trials_required": _whole(1), "start_step": _whole(1)}
 # Katib's services for these pass over a setting that they do not know, and the others fail.
 LENIENT = ("cmaes", "sobol", "hyperband", "pbt")
+IGNORE_DISTRIBUTIONS = ("cmaes", "sobol", "hyperband", "pbt", "bayesianoptimization")  # On Katib.

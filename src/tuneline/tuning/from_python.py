@@ -20,6 +20,7 @@ from tuneline.tuning.spec import MedianStop, Point, SearchSpec, Setting
 Space = Mapping[str, Domain]
 
 _NAME = re.compile(r"-{0,2}\w[\w.-]*")
+_PBT = {"suggestion_trial_dir": "/mnt/pbt", "n_population": 5, "truncation_threshold": 0.2}
 _LIMITS = ("trial_steps", "min_trial_steps", "max_total_steps", "max_duration", "finish_running")
 
 
@@ -33,7 +34,7 @@ def read_search(
     algorithm, sampler = options.get("algorithm") or default_algorithm, None
     if isinstance(algorithm, str | tuple):
         name, given = (algorithm, {}) if isinstance(algorithm, str) else algorithm
-        settings, warnings = _settings(name, given, _rules(name))
+        settings, warnings = _settings(name, {**(_PBT if name == "pbt" else {}), **given}, _rules(name))
     else:
         from tuneline.tuning.algorithms.optuna_pickles import pack  # Only such a search needs it.
 

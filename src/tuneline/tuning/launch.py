@@ -22,6 +22,7 @@ from tuneline.tuning.engines.base import Engine
 from tuneline.tuning.engines.choice import choose_engine, open_tracker
 from tuneline.tuning.experiment.collector import check_readable
 from tuneline.tuning.experiment.importing import to_spec
+from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.from_python import Space, outside_space, read_search, with_limits
 from tuneline.tuning.search_run import SearchRun
 from tuneline.tuning.spec import SearchSpec
@@ -47,7 +48,7 @@ def of_space(trainer: Trainer, space: Space | None, options: TuneAsyncOptions) -
         warnings=warnings + more,
         **_search_fields(spec, engine) | scored,
     )
-    return Submission(request, parcel, engine.prepare(run), open_tracker)
+    return _submission(request, parcel, engine, run)
 
 
 def of_experiment(
@@ -99,7 +100,7 @@ def of_experiment(
         max_concurrent=options.get("max_concurrent") or experiment.parallel_trials,
         **fields,
     )
-    return Submission(request, parcel, engine.prepare(run), open_tracker)
+    return _submission(request, parcel, engine, run)
 
 
 def preview(source: Any, options: SubmitOptions) -> list[dict[str, Any]]:
@@ -113,6 +114,16 @@ def preview(source: Any, options: SubmitOptions) -> list[dict[str, Any]]:
         if any(each["kind"] == "Experiment" for each in sent)
         else [submission.run.experiment or {}, *sent]
     )
+
+
+def _submission(request: Request, parcel: Parcel, engine: Engine, run: SearchRun) -> Submission:
+    run = engine.prepare(run)
+    if engine.name == "katib" and parcel.trainer is not None:
+        from tuneline.tuning.announced import announced_metrics
+
+        names = announced_metrics(parcel.trainer, Path(request.options.get("code_dir") or "."))
+        Experiment(run.experiment or {}).declare([name for name in names if name not in run.spec.space])
+    return Submission(request, parcel, run, open_tracker)
 
 
 def _open(options: SubmitOptions) -> tuple[Request, Engine]:

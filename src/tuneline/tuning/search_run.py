@@ -20,6 +20,7 @@ class SearchRun(Run):
     spec: SearchSpec
     engine: EngineName
     adopted: bool = False  # Someone else made its Experiment, which is only read.
+    template: str | None = None  # The stored template whose trainer such an Experiment runs.
 
     @property
     def out_of_time(self) -> bool:

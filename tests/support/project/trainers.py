@@ -44,3 +44,25 @@ def slow_unless_first(x):
         print("phase=train", end=" ")  # Katib's collector crashes on this, if it gets to see it.
         tuneline.report(loss=1.0 if first else 9.0)
         time.sleep(0 if first else 1)
+
+
+def descends(units, lr=0.1, layers=None, epochs=30):
+    """Its arguments have no annotations, so they show the types in which they arrive."""
+    Path(os.environ["TUNELINE_OUTPUT_DIR"], "seen.json").write_text(json.dumps([lr, units, layers]))
+    print("loss=not-a-number, and neither is val/loss=0")
+    for epoch in range(1, epochs + 1):
+        loss = 1 / units + 1 / (1 + (epoch - 1) * lr * 10)
+        tuneline.report(step=epoch, loss=loss, accuracy=1 - loss / 2)
+    return loss
+
+
+def goes_on(rate):
+    """One round of a population. Its checkpoint lists the trials that it descends from."""
+    checkpoint = Path(os.environ["TUNELINE_CHECKPOINT_DIR"], "lineage")
+    lineage = [
+        *(checkpoint.read_text().split() if checkpoint.exists() else []),
+        os.environ["TUNELINE_TASK_NAME"],
+    ]
+    checkpoint.write_text(" ".join(lineage))
+    print("lineage:", *lineage)
+    return {"rounds": len(lineage) + rate}

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 from hypothesis import given
@@ -13,7 +12,6 @@ from strategies import json_values
 import tuneline
 from tuneline import Choice, Float, InputError, Int
 from tuneline.tuning.experiment.load import as_experiment
-from tuneline.tuning.experiment.manifest import shell_argv
 
 
 @given(st.lists(json_values, min_size=1, max_size=4))
@@ -23,17 +21,34 @@ def test_any_choice_survives_yaml_and_katibs_unescaped_substitution(values):
     listed = read.spec["parameters"][0]["feasibleSpace"]["list"]
     for value in values:
         text = read.text("x", value)
-        assert text in listed and re.fullmatch(r"[\w.+:/@%=-]+", text)
+        assert (
+            text in listed
+            and json.loads(f'"{text}"') == text == text.strip()
+            and not re.search("[,$<\n]", text)
+        )
         assert json.dumps(read.typed({"x": text}), sort_keys=True) == json.dumps({"x": value}, sort_keys=True)
 
 
 def test_a_generated_trial_names_its_experiment_and_its_values():
     made = exported({"größe": Int(1, 9), "act": Choice(["relu", "tanh"])}, max_trials=3)
     job = made.renamed("other").fill_trial({"größe": "3", "act": "tanh"}, "t", "n")
-    argv = shell_argv(["echo"], job["spec"]["template"]["spec"]["containers"][0]["command"])
+    [container] = job["spec"]["template"]["spec"]["containers"]
+    assert container["command"] == ["python3", "-m", "tuneline.runtime.trial", "other"]
+    assert container["env"][0]["value"] == "größe=3\nact=tanh\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([(64, 32), None, "two words", {"depth": 3}], ["[64 32]", "null", "two words", "{'depth': 3}"]),
+        ([1, "1", 8, ""], ["1 #0", "1 #1", "8", "#3"]),
+        ([0, 1, "relu"], ["0", "1", "relu"]),
+    ],
+)
+def test_a_choice_is_readable_in_the_ui(values, labels):
     assert (
-        subprocess.check_output(argv, text=True)
-        == "python3 -m tuneline.runtime.trial other größe=3 act=tanh\n"
+        exported({"x": Choice(values)}, algorithm="grid").spec["parameters"][0]["feasibleSpace"]["list"]
+        == labels
     )
 
 

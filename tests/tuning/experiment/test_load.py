@@ -1,5 +1,6 @@
 import codecs
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -372,13 +373,17 @@ def test_a_template_takes_a_command_and_a_space(command):
 
 def test_trial_templates_fit_an_experiment():
     templates = render_trial_templates("train:1")
-    assert set(templates) == {"job.yaml", "job-gpu.yaml"}
+    assert sorted(templates) == ["job-cpu.yaml", "job-gpu.yaml"], "the form picks the first"
     for text in templates.values():
         manifest = render(SAMPLE).manifest
         template = manifest["spec"]["trialTemplate"]
         template |= {"trialSpec": yaml.safe_load(text), "primaryContainerName": "training-container"}
-        for parameter, name in zip(template["trialParameters"], ["learningRate", "units"], strict=True):
-            parameter["name"] = name
+        names = ["lr", "num-layers", "optimizer"]  # The form's own.
+        assert re.findall(r"\${trialParameters\.(.*)}", text) == names
+        listed = {"parameterType": "categorical", "feasibleSpace": {"list": ["1"]}}
+        manifest["spec"]["parameters"] = [{"name": name, **listed} for name in names]
+        template["trialParameters"] = [{"name": name, "reference": name} for name in names]
+        assert "podFailurePolicy" in text and "waits for the metrics collector" in text
         assert "image: train:1" in as_experiment(manifest).to_yaml()
 
 

@@ -4,12 +4,13 @@ from tuneline.records import Task
 from tuneline.runtime.launcher import primary_container
 from tuneline.tuning.experiment.collector import katib_collector
 from tuneline.tuning.experiment.manifest import Experiment, shell_argv
+from tuneline.tuning.experiment.protections import without_wait
 from tuneline.tuning.search_run import SearchRun
 
 
 class OwnTrials:
     def __init__(self, run: SearchRun) -> None:
-        self._experiment = Experiment(run.experiment or {})
+        self._experiment = without_wait(Experiment(run.experiment or {}))
         collector = katib_collector(self._experiment)
         names = list(dict.fromkeys([*collector.names, *run.other_metrics]))
         self._collector = collector.model_copy(update={"pattern": run.metric_pattern, "names": names})

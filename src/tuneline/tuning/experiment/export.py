@@ -5,6 +5,7 @@ from typing import Any
 
 from tuneline.params import Choice, Dimension, Float, Int, grid_points
 from tuneline.params.space import ANNOTATION, Parameter, write_annotation
+from tuneline.runtime.trial_terms import ASSIGNMENTS
 from tuneline.tuning.catalogue import KATIB, SEED
 from tuneline.tuning.experiment.manifest import API_VERSION, TRIAL_MODULE, Experiment
 from tuneline.tuning.spec import SearchSpec
@@ -24,6 +25,7 @@ def to_experiment(spec: SearchSpec, name: str, max_concurrent: int = 1) -> Exper
         "maxTrialCount": spec.max_trials,
         "maxFailedTrialCount": spec.max_failed_trials and min(spec.max_failed_trials, most),
         "parallelTrialCount": min(max_concurrent, most),
+        "resumePolicy": "FromVolume" if spec.algorithm == "pbt" else None,  # Its trials mount that volume.
         "parameters": [_parameter(key, each, spec.algorithm) for key, each in spec.space.items()],
         "trialTemplate": _trial_template(name, list(spec.space)),
     }
@@ -35,6 +37,12 @@ def to_experiment(spec: SearchSpec, name: str, max_concurrent: int = 1) -> Exper
             "spec": {key: value for key, value in fields.items() if value is not None},
         }
     )
+
+
+def assignments_variable(placeholders: Mapping[str, str]) -> dict[str, str]:
+    """Each parameter's placeholder, on a line of its own, which is how the UI's form finds them."""
+    lines = [f"{name}=${{trialParameters.{placeholder}}}\n" for name, placeholder in placeholders.items()]
+    return {"name": ASSIGNMENTS, "value": "".join(lines)}
 
 
 def _algorithm(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,11 +67,11 @@ def _parameter(name: str, dimension: Dimension, algorithm: str) -> dict[str, Any
 
 
 def _trial_template(experiment: str, names: list[str]) -> dict[str, Any]:
-    assignments = [f"{name}=${{trialParameters.{name}}}" for name in names]
     container = {
         "name": CONTAINER,
         "image": "tuneline",
-        "command": ["python3", "-m", TRIAL_MODULE, experiment, *assignments],
+        "command": ["python3", "-m", TRIAL_MODULE, experiment],
+        "env": [assignments_variable({name: name for name in names})],
     }
     pod = {
         "metadata": {"labels": {"sidecar.istio.io/inject": "false"}},

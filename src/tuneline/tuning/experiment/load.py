@@ -8,7 +8,8 @@ from tuneline.errors import InputError
 from tuneline.files import warn
 from tuneline.tuning.experiment.lint import Finding, Report, check, normalise, raise_errors
 from tuneline.tuning.experiment.lint.shape import normalise_trial
-from tuneline.tuning.experiment.manifest import API_VERSION, Experiment
+from tuneline.tuning.experiment.manifest import API_VERSION, FORM_CONTAINER, Experiment
+from tuneline.tuning.experiment.protections import protect_trial
 from tuneline.tuning.experiment.sources import Source, load, shipped, title
 from tuneline.tuning.experiment.values import plain
 from tuneline.tuning.experiment.yaml_reader import Document, Origin
@@ -86,11 +87,10 @@ def linted(source: Any, engine: str | None = None) -> tuple[Experiment, list[str
 def render_trial_templates(image: str | None = None) -> dict[str, str]:
     """The shipped trial templates as YAML, by the file name under which the Katib UI offers them."""
     values = {"image": image} if image else {}
-    return {
-        f"{each.name}.yaml": dump(normalise_trial(each.load(values)[0]))
-        for each in shipped()
-        if each.kind == "trial"
-    }
+    trials = {each.name: normalise_trial(each.load(values)[0]) for each in shipped() if each.kind == "trial"}
+    for trial in trials.values():
+        protect_trial(trial, FORM_CONTAINER)
+    return {f"{name}.yaml": dump(trial) for name, trial in trials.items()}
 
 
 def _read(source: Source, values: Mapping[str, Any]) -> list[Report]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 API_VERSION = "kubeflow.org/v1beta1"
 DEFAULT_PARALLEL_TRIALS = 3
+FORM_CONTAINER = "training-container"  # The primary container, unless the UI's form is told another.
 EXTRAS = "tuneline.dev/search"
 TRIAL_MODULE = "tuneline.runtime.trial"  # What a generated trial runs; the Experiment's name follows it.
 PLACEHOLDER = re.compile(r"\$\{trialParameters\.([^{}\n]+)\}")
@@ -25,6 +26,7 @@ TRIAL_REFERENCE = re.compile(
 )
 # Under these collectors Katib runs the primary container through a shell.
 SHELL_COLLECTORS = ("StdOut", "File", "TensorFlowEvent")
+WAIT_MARK = ": tuneline waits for the metrics collector;"
 
 
 class Experiment:
@@ -173,6 +175,13 @@ class Experiment:
         filled["metadata"] = (filled.get("metadata") or {}) | {"name": trial_name, "namespace": namespace}
         return filled
 
+    def declare(self, metrics: Sequence[str]) -> None:
+        """Have Katib keep these too, each with its last value."""
+        objective = self.spec["objective"]
+        for name in [name for name in metrics if name not in self.strategies]:
+            objective.setdefault("additionalMetricNames", []).append(name)
+            objective.setdefault("metricStrategies", []).append({"name": name, "value": "latest"})
+
     def renamed(self, name: str) -> "Experiment":
         """A copy under another name."""
         manifest = copy.deepcopy(self.manifest)
@@ -199,6 +208,14 @@ def shell_argv(command: Sequence[str], args: Sequence[str] = ()) -> list[str]:
     if words[:2] in (["sh", "-c"], ["bash", "-c"]):
         return [*words[:2], " ".join(words[2:])]
     return ["sh", "-c", " ".join(words)]
+
+
+def is_waiting(container: Mapping[str, Any]) -> bool:
+    """Whether its command is tuneline's wait for Katib's collector, so that `args` hold the real one."""
+    match container.get("command"):
+        case [_, "-c", str(script)]:
+            return script.startswith(WAIT_MARK)
+    return False
 
 
 def collector_kind(spec: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """What is sent to Katib, and what is refused before that."""
 
+import copy
 import itertools
 
 import pytest
@@ -7,15 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from katib_bench import algorithm, experiment
 from kubernetes import client
-from made import TRAINER, katib_run
+from made import TRAINER, exported, katib_run
 
 import tuneline
+from tuneline.cluster.apiserver import Cluster
 from tuneline.params import grid_points
 from tuneline.records import PodTemplate, TaskOptions
 from tuneline.settings import Settings
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
-from tuneline.tuning.engines.katib.preflight import check_options
-from tuneline.tuning.experiment.load import as_experiment
+from tuneline.tuning.engines.katib.preflight import check_distributions, check_options
+from tuneline.tuning.engines.katib.trial_logs import TrialLog
+from tuneline.tuning.engines.katib.trial_outcomes import attempt_of
+from tuneline.tuning.engines.katib.ui import experiment_url
+from tuneline.tuning.experiment.load import as_experiment, lint_source
+from tuneline.tuning.experiment.protections import for_katib
 
 SETTINGS = Settings(backend="kubernetes", image="trainer:1", store="s3://bucket")
 
@@ -82,13 +88,14 @@ def test_trials_take_an_accelerator_and_a_queue(work):
     assert job["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "team"}
 
 
-def test_a_trainer_gets_a_hand_written_list_as_indexes():
+def test_a_trainer_gets_a_hand_written_list_as_labels():
     parameters = [{"name": "x", "parameterType": "categorical", "feasibleSpace": {"list": ['a "b"', "c"]}}]
     run = run_of(experiment("mixed", "train", parameters=parameters), work=TRAINER, initial=[{"x": "c"}])
     sent, [side] = search_manifest(run), side_manifests(run)
-    assert sent["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["0", "1"]
-    assert side["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["1"]
-    assert tuneline.Experiment(sent).typed({"x": "0"}) == {"x": 'a "b"'}
+    assert sent["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["a 'b'", "c"]
+    assert side["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["c"]
+    for text in ("a 'b'", "0"):  # The first release sent indexes.
+        assert tuneline.Experiment(sent).typed({"x": text}) == {"x": 'a "b"'}
 
 
 @pytest.mark.parametrize("work", [None, TRAINER])
@@ -152,3 +159,104 @@ def test_a_trial_built_from_the_kubernetes_clients_models_has_only_what_was_set(
     job = client.V1Job(api_version="batch/v1", kind="Job", spec=client.V1JobSpec(template=pod))
     manifest["spec"]["trialTemplate"]["trialSpec"] = job
     assert list(job_of(as_experiment(manifest, "katib").manifest)["spec"]) == ["template"]
+
+
+@pytest.mark.parametrize(
+    "command", [["sh", "-c", "train $X; echo loss=1"], ["python3", "train.py", "--x=$X"]]
+)
+def test_what_is_rendered_has_the_trial_that_is_submitted(command):
+    manifest = experiment("pasted", "")
+    job_of(manifest)["spec"]["template"]["spec"]["containers"][0]["command"] = command
+    rendered = for_katib(as_experiment(manifest))
+    assert rendered.spec == search_manifest(run_of(as_experiment(manifest).manifest))["spec"]
+    assert rendered.spec == search_manifest(run_of(rendered.manifest))["spec"], "it is not protected twice"
+    assert lint_source(rendered.to_yaml()) == []
+
+
+def test_lint_sees_a_rendered_commands_faults():
+    manifest = experiment("faulty", "")
+    job_of(manifest)["spec"]["template"]["spec"]["containers"][0]["command"] = ["/bin/sh", "-c", "train now"]
+    [finding] = lint_source(for_katib(tuneline.Experiment(manifest)).to_yaml())
+    assert "this script falls apart" in finding.message
+
+
+def test_a_rendered_grid_keeps_its_last_point():
+    axis = {"min": "0.001", "max": "0.01", "step": "0.001"}
+    manifest = experiment(
+        "grid", "train", parameters=[{"name": "x", "parameterType": "double", "feasibleSpace": axis}]
+    )
+    assert for_katib(tuneline.Experiment(manifest)).space["x"].values[-1] == 0.01
+
+
+def test_a_trials_job_gets_the_profiles_labels_and_a_config_maps_gets_a_warning():
+    settings = SETTINGS.model_copy(
+        update={"labels": {"team": "a", "own": "no"}, "annotations": {"cost": "1"}}
+    )
+    manifest = experiment("labelled", "train")
+    job_of(manifest)["metadata"] = {"labels": {"own": "yes"}}
+    sent = job_of(search_manifest(run_of(manifest, settings=settings)))
+    assert sent["metadata"] == {"labels": {"team": "a", "own": "yes"}, "annotations": {"cost": "1"}}
+    del manifest["spec"]["trialTemplate"]["trialSpec"]
+    assert "do not get labels, annotations" in check_options(run_of(manifest, settings=settings))[0]
+
+
+def test_a_katib_that_drops_a_log_scale_is_refused():
+    sent = exported(
+        {"lr": tuneline.Float(0.01, 1, log=True), "x": tuneline.Float(0, 1)}, max_trials=2
+    ).manifest
+    old = copy.deepcopy(sent)
+    del old["spec"]["parameters"][0]["feasibleSpace"]["distribution"]
+    check_distributions(sent, sent)
+    with pytest.raises(tuneline.SetupError, match=r"older than 0\.18, and would draw lr uniformly"):
+        check_distributions(sent, old)
+    sent["spec"]["algorithm"]["algorithmName"] = "bayesianoptimization"  # It has a log scale of its own.
+    check_distributions(sent, old)
+
+
+def test_pbt_gets_its_volume_and_lint_knows_its_limits():
+    made = exported({"n": tuneline.Int(1, 5)}, algorithm="pbt", max_trials=9)
+    assert [finding.severity for finding in lint_source(made.to_yaml())] == ["warning"]
+    del made.spec["resumePolicy"]
+    errors = [each.path for each in lint_source(made.renamed("a" * 27).to_yaml()) if each.severity == "error"]
+    assert sorted(errors) == ["metadata.name", "spec.resumePolicy"]
+
+
+LATEST = {
+    "type": "minimize",
+    "objectiveMetricName": "loss",
+    "metricStrategies": [{"name": "loss", "value": "latest"}],
+}
+
+
+@pytest.mark.parametrize(
+    ("log", "latest", "warning"),
+    [
+        ("loss=1\nloss=3\nloss=2\n", 2, "not the last in a trial's log"),
+        ("2026-01-31T12:00:00Z loss=3\n2026-01-31T12:00:00Z loss=2\n", 2, "not the last in a trial's log"),
+        ("loss=1\nloss=3\n", 3, None),
+        ("2026-01-31T12:00:00.000001Z loss=1\n", 3, None),  # The collector did not get to print the last.
+        ("", 3, "not there to confirm"),
+    ],
+)
+def test_the_log_is_trusted_over_katibs_latest(log, latest, warning):
+    end = {"type": "Succeeded", "status": "True", "lastTransitionTime": "2026-01-31T12:00:09Z"}
+    observation = {"metrics": [{"name": "loss", "min": "1", "max": "3", "latest": "3"}]}
+    trial = {"metadata": {"creationTimestamp": "2026-01-31T12:00:00Z"}}
+    trial["status"] = {"conditions": [end], "observation": observation}
+    search = tuneline.Experiment(experiment("latest", "train", objective=LATEST))
+    attempt = attempt_of(trial, None, TrialLog(log, log), search)
+    assert attempt.metrics["loss"].latest == latest
+    assert [warning in each for each in attempt.warnings] == [True] * bool(warning)
+
+
+def test_lint_warns_of_latest_on_katib():
+    text = tuneline.Experiment(experiment("latest", "train", objective=LATEST)).to_yaml()
+    assert ["picks any of the lines" in finding.message for finding in lint_source(text)] == [True]
+    assert lint_source(text, engine="embedded") == lint_source("digits-random") == []
+
+
+@pytest.mark.parametrize("page", ["", "/", "/katib", "/katib/", "/_/katib/?ns=other", "/_/pipeline/#/runs"])
+@pytest.mark.parametrize("site", ["https://example.com", "http://katib", "http://katib.test:8080/proxy"])
+def test_a_link_is_the_same_from_any_page(site, page):
+    cluster = Cluster(Settings(dashboard=site + page, namespace="team"))
+    assert experiment_url(cluster, "name") == f"{site}/katib/experiment/team/name?ns=team"

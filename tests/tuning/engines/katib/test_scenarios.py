@@ -1,6 +1,7 @@
 """What is particular to the Katib engine. `tests/behaviour/test_searches.py` has what both engines do."""
 
 import json
+import shutil
 import signal
 
 import pytest
@@ -14,6 +15,10 @@ import tuneline
 from tuneline import State
 from tuneline.cluster.resources import CONFIG_MAPS, JOBS, NAMESPACES, condition, name_of
 from tuneline.jobs.kubernetes.pod_outcomes import has_ended
+from tuneline.settings import load_settings
+from tuneline.tuning.engines.katib import form
+from tuneline.tuning.engines.katib.objects import experiment_end
+from tuneline.tuning.engines.katib.stored_templates import describe, store_template, whole_experiment
 
 pytestmark = pytest.mark.timeout(1200)
 
@@ -71,7 +76,8 @@ def test_a_search_is_submitted_once_and_its_result_outlives_the_experiment(bench
     result = handle.wait(LIMIT)
     assert (result.params, type(result.params["x"]), result.objective.value) == ({"x": 2}, int, 0.2)
     assert states(result.trials) == {2: State.SUCCEEDED, 3: State.SUCCEEDED}
-    assert result.status.url == f"https://kubeflow.example.com/katib/experiment/{bench.namespace}/success"
+    space = bench.namespace
+    assert result.status.url == f"https://kubeflow.example.com/katib/experiment/{space}/success?ns={space}"
     curve = result.trials[result.status.best].curves["loss"]
     assert curve == [(1, 0.9), (2, 0.2)]
 
@@ -146,7 +152,8 @@ def test_an_evicted_trial_goes_on_from_its_checkpoint(bench):
     assert (trial.state, trial.attempts, result.objective.value) == (State.SUCCEEDED, 2, 0.25)
     assert "resumed from the warning" in handle.logs()
     [metric] = katibs["status"]["observation"]["metrics"]
-    assert (metric["min"], metric["latest"]) == ("0.25", "0.75")
+    assert (metric["min"], metric["latest"]) == ("0.25", "0.25"), "the score goes last"
+    assert metric["max"] == "0.75"
 
 
 def test_a_search_outlives_a_killed_client(bench):
@@ -239,7 +246,7 @@ def test_ctrl_c_stops_the_trials_and_keeps_their_logs(bench):
     assert client.returncode == 130, errors
     assert not bench.running("interrupted") and not bench.get("interrupted")
     status = handle.status()
-    assert (status.state, status.best_task.params) == (State.CANCELLED, {"x": 1})
+    assert (status.state, status.best_task.params, status.url) == (State.CANCELLED, {"x": 1}, None)
     assert "loss=0.2" in handle.logs(), "a stopped trial's log is kept"
 
 
@@ -283,13 +290,42 @@ def test_an_experiment_made_in_the_ui_is_followed(bench):
 
 
 def test_templates_are_installed_for_the_ui(bench):
-    for image in ("first:1", "second:2"):
-        where = cli_json("templates install", "--context", "boss", "--image", image)["config_map"]
-        [found] = bench.admin.list(CONFIG_MAPS, "katib.kubeflow.org/component=trial-templates")
-        job = yaml.safe_load(found["data"]["job.yaml"])
-        assert where == f"{bench.namespace}/{name_of(found)}"
-        assert job["spec"]["template"]["spec"]["containers"][0]["image"] == image
-    assert "may not create and patch ConfigMaps" in cli("templates", "install", code=2).stderr
+    """A new version takes the old one's place in the form, and the old one stays for its Experiments."""
+    label = {"katib.kubeflow.org/component": "trial-templates"}
+    released = {"name": "tuneline-trial-templates", "labels": label}
+    bench.admin.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": released})
+    settings, into = load_settings(context="boss"), bench.namespace
+    try:
+        for image in ("first:1", "second:2"):
+            form.publish(form.offer_shipped(settings.model_copy(update={"image": image}), into), settings)
+            [found] = bench.admin.list(CONFIG_MAPS, label)
+            job = yaml.safe_load(found["data"]["job-cpu.yaml"])
+            assert job["spec"]["template"]["spec"]["containers"][0]["image"] == image
+        names = []
+        for command in ("train {lr}", "train --again {lr}", "train {lr}"):
+            submission = describe("tpe", command, {"parameters": {"lr": [1, 2]}}, {"context": "boss"})
+            form.publish(offer := form.offer_trainer(submission, into), settings)
+            names.append(name_of(offer.config_map))
+            assert set(map(name_of, bench.admin.list(CONFIG_MAPS, label))) == {name_of(found), names[-1]}
+        assert names[0] == names[2] != names[1] and bench.admin.get(CONFIG_MAPS, names[1])
+        assert "add --print" in cli("templates", "install", "--into", into, code=2).stderr
+    finally:
+        for each in bench.admin.list(CONFIG_MAPS, label):
+            bench.admin.delete(CONFIG_MAPS, name_of(each))
+
+
+def test_a_rendered_trainer_runs_with_no_client_and_is_then_followed(bench):
+    shutil.copy(PROJECT / "trainers.py", ".")
+    values = {"name": "pasted", "parameters": {"layers": ["64, 32"], "units": [8]}, "fixed": {"epochs": 3}}
+    submission = describe("grid", "trainers:descends", values, {})
+    bench.admin.create(whole_experiment(store_template(submission, submission.run.settings)).manifest)
+    bench.soon(lambda: experiment_end(bench.get("pasted")))
+
+    result = bench.controller.wait("pasted", LIMIT)
+    assert (result.params, result.objective.value) == ({"layers": "64, 32", "units": 8}, 0.125 + 1 / 3)
+    assert json.loads((result.download() / "seen.json").read_text()) == [0.1, 8, "64, 32"]
+    [trial] = bench.trials("pasted")
+    assert {each["name"] for each in trial["status"]["observation"]["metrics"]} == {"loss", "accuracy"}
 
 
 def test_a_missing_service_account_is_named(bench):
@@ -362,10 +398,12 @@ def test_a_template_that_katib_cannot_render_is_named(bench):
 
 
 def test_what_the_webhook_refuses_leaves_no_run(bench):
-    """Lint knows the algorithm, and this cluster's Katib has no service for it."""
-    settings = algorithm("pbt", suggestion_trial_dir="/pbt", n_population=5, truncation_threshold=0.2)
-    with pytest.raises(tuneline.InputError, match=r"Katib refused refused: .*pbt"):
-        bench.controller.submit(experiment("refused", "echo loss=1", algorithm=settings))
+    """Lint only warns of this collector, since a Katib may have been given an image for it."""
+    manifest = experiment(
+        "refused", "echo loss=1", metricsCollectorSpec={"collector": {"kind": "PrometheusMetric"}}
+    )
+    with pytest.raises(tuneline.InputError, match=r"Katib refused refused: .*PrometheusMetric"):
+        bench.controller.submit(manifest)
     assert "refused" not in [status.id for status in tuneline.list_runs()]
 
 

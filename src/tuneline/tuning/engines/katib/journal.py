@@ -22,6 +22,7 @@ from tuneline.tuning.engines.katib.objects import (
     assignments,
     is_leaving,
     label,
+    placeholders,
     trial_end,
 )
 from tuneline.tuning.engines.katib.trial_logs import TrialLog, primary_pod, read_log
@@ -172,9 +173,12 @@ class Journal:
         return attempts
 
     def _entry(self, trial: Object) -> Entry:
-        params: dict[str, Any] = {name.lstrip("-"): text for name, text in assignments(trial).items()}
+        given = assignments(trial)
+        if self._run.template:  # Its trainer has names of its own for them.
+            given = {place: given[name] for name, place in placeholders(self.experiment).items()}
+        params: dict[str, Any] = {name.lstrip("-"): text for name, text in given.items()}
         try:
-            params = self.experiment.typed(assignments(trial))
+            params = self.experiment.typed(given)
         except (ValueError, KeyError):  # Katib runs spaces that lint refuses, and those stay text.
             if not self._run.adopted:
                 raise

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from tuneline.cluster.apiserver import Cluster, ClusterError
+from tuneline.cluster.kueue import check_queue
 from tuneline.cluster.stalls import Stall
 from tuneline.errors import InputError, NotFound, SetupError, StoreError
 from tuneline.files import warn
 from tuneline.jobs.kubernetes.access import share_folder
+from tuneline.jobs.kubernetes.environment_job import prepare_environment
 from tuneline.jobs.summary import cut_short, sum_up
 from tuneline.layout import RunFolder
 from tuneline.outcomes import BUDGET_SPENT, CANCELLED, LAPSED, OUT_OF_TIME, Outcome, Reason
@@ -21,7 +23,7 @@ from tuneline.tuning.engines.katib.deployment import Deployment
 from tuneline.tuning.engines.katib.diagnosis import Diagnosis
 from tuneline.tuning.engines.katib.experiments import search_manifest, side_manifests
 from tuneline.tuning.engines.katib.journal import Journal
-from tuneline.tuning.engines.katib.objects import experiment_end
+from tuneline.tuning.engines.katib.objects import EXPERIMENTS, experiment_end, is_leaving, is_ours
 from tuneline.tuning.engines.katib.ui import PipelineLinks, experiment_url
 from tuneline.tuning.engines.katib.view import Follower, View, look
 from tuneline.tuning.engines.katib.watcher import check_watcher, start_watcher
@@ -84,9 +86,11 @@ class KatibTracker:
         notices = preflight.check_options(self._run)
         preflight.check_cluster(self._cluster)
         for manifest in self.preview():
-            preflight.send(self._cluster, self._run, manifest, dry_run=True)
+            admitted = preflight.send(self._cluster, self._run, manifest, dry_run=True)
+            if not is_leaving(admitted):
+                preflight.check_distributions(manifest, admitted)
         check_watcher(self._run, self._cluster)
-        return notices
+        return notices + check_queue(self._cluster)
 
     def preview(self) -> list[dict[str, Any]]:
         return [*filter(None, [search_manifest(self._run)]), *side_manifests(self._run)]
@@ -125,6 +129,7 @@ class KatibTracker:
                 f"To run it anew, first: tuneline delete {run.id}"
             )
             return
+        prepare_environment(run, store)
         view = look(self._cluster, run)
         if ending:
             self._deployment.stop(view)
@@ -299,7 +304,7 @@ class KatibTracker:
         with self._folder.past_damage("It is made again from the trials' records."):
             last = self._folder.summary()
         if last and last.state.final and last.resumes == self._run.resumes:
-            return last
+            return last.model_copy(update={"url": None})
         if not sent:
             message = (
                 f"The Experiment of {self._run.id} has not been sent to Katib. If no one is, submit it again."
@@ -317,6 +322,9 @@ class KatibTracker:
     def _conclude(self, trials: list[TaskStatus], verdict: Outcome) -> RunStatus:
         status = self._summary(trials, verdict)
         status.finished = max((trial.finished or 0 for trial in trials), default=0) or time.time()
+        if status.url:
+            left = self._cluster.get(EXPERIMENTS, self._run.id)
+            status.url = status.url if left and is_ours(left, self._run) and not is_leaving(left) else None
         self._publish(status)
         return status
 

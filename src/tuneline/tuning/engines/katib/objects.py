@@ -3,7 +3,7 @@
 import hashlib
 
 from tuneline.cluster.resources import Object, Resource, condition
-from tuneline.tuning.experiment.manifest import API_VERSION
+from tuneline.tuning.experiment.manifest import API_VERSION, Experiment
 from tuneline.tuning.search_run import SearchRun
 
 EXPERIMENTS = Resource(API_VERSION, "Experiment")
@@ -76,3 +76,10 @@ def trial_end(trial: Object) -> Object | None:
 
 def assignments(trial: Object) -> dict[str, str]:
     return {each["name"]: each.get("value", "") for each in trial["spec"].get("parameterAssignments") or []}
+
+
+def placeholders(experiment: Experiment) -> dict[str, str]:
+    """What the trial template calls each parameter."""
+    declared = {each["name"] for each in experiment.spec.get("parameters", [])}
+    places = experiment.spec["trialTemplate"].get("trialParameters", [])
+    return {each["reference"]: each["name"] for each in places if each["reference"] in declared}

@@ -3,9 +3,10 @@
 from tuneline.cluster.apiserver import Cluster, ClusterError
 from tuneline.cluster.resources import JOBS, NAMESPACES, Object, name_of
 from tuneline.errors import InputError, SetupError
-from tuneline.jobs.kubernetes.access import check_image, check_shared_store
+from tuneline.jobs.kubernetes.access import check_shared_store
 from tuneline.jobs.kubernetes.pods import task_placement
 from tuneline.records import TaskOptions
+from tuneline.tuning.catalogue import IGNORE_DISTRIBUTIONS
 from tuneline.tuning.engines.katib.experiments import has_pods
 from tuneline.tuning.engines.katib.objects import EXPERIMENTS, INJECTION_LABEL, TRIALS, is_leaving, is_ours
 from tuneline.tuning.experiment.manifest import Experiment
@@ -14,6 +15,10 @@ from tuneline.tuning.search_run import SearchRun
 _NEVER = ("reuse_workers", "tasks_per_pod", "pack", "hosts", "min_hosts", "slices", "pathways")
 _NEED_A_JOB = ("retries", "task_timeout")
 _NEED_PODS = ("accelerator", "spot", "env", "cpu", "memory", "secrets", "volumes")
+_SHAPE_PODS = (
+    *("node_selector", "tolerations", "labels", "annotations"),
+    *("image_pull_secrets", "priority_class", "disk", "pod"),
+)
 
 
 def check_options(run: SearchRun) -> list[str]:
@@ -41,8 +46,9 @@ def check_options(run: SearchRun) -> list[str]:
     if faults:
         raise InputError("\n".join(faults), reason="Unsupported")
     if not run.has_trainer:
-        return task_placement(run).notices
-    check_image(run.settings)
+        unmet = [name for name in _SHAPE_PODS if getattr(run.settings, name) and not has_pods(experiment)]
+        notice = f"This trial's pods are not in the Experiment, so they do not get {', '.join(unmet)}."
+        return task_placement(run).notices + [f"{notice} Say that in its template."] * bool(unmet)
     return check_shared_store(run.settings) + task_placement(run).notices
 
 
@@ -94,6 +100,25 @@ def send(cluster: Cluster, run: SearchRun, manifest: Object, *, dry_run: bool = 
             reason="AlreadyExists",
         )
     return experiment
+
+
+def check_distributions(sent: Object, admitted: Object) -> None:
+    """Katib before 0.18 does not know `distribution`, and its webhook drops the field in silence."""
+
+    def shaped(experiment: Object) -> set[str]:
+        return {
+            each["name"]
+            for each in experiment["spec"].get("parameters", [])
+            if each["feasibleSpace"].get("distribution", "uniform") not in ("uniform", "unknown")
+        }
+
+    lost = shaped(sent) - shaped(admitted)
+    if lost and sent["spec"]["algorithm"]["algorithmName"] not in IGNORE_DISTRIBUTIONS:
+        raise SetupError(
+            f"This cluster's Katib is older than 0.18, and would draw {', '.join(sorted(lost))} uniformly. "
+            "Upgrade it, list the values, or use --engine embedded, which runs on the same cluster.",
+            reason="Unsupported",
+        )
 
 
 def _label_command(namespace: str) -> str:

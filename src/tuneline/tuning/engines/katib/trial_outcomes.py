@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from tuneline.cluster.resources import Object, timestamp
@@ -16,6 +16,8 @@ from tuneline.tuning.engines.katib.objects import trial_end
 from tuneline.tuning.engines.katib.trial_logs import TrialLog
 from tuneline.tuning.experiment.collector import katib_collector
 from tuneline.tuning.experiment.manifest import Experiment
+
+_FINE_STAMP = re.compile(r'(^|"timestamp": ?")\d{4}-\d\d-\d\dT[\d:]{8}\.\d{6,9}(Z|[+-]\d\d:\d\d)[ "]')
 
 
 def attempt_of(
@@ -30,6 +32,8 @@ def attempt_of(
     # Without a pod to ask, one that ended is taken to have run for as long as its Trial.
     started = times.get("startedAt") or (trial["metadata"]["creationTimestamp"] if end and not pod else None)
     metrics = {} if end and end["type"] == "MetricsUnavailable" else _logged(log, experiment)
+    stamped = [name for name in metrics if _ends_stamped(log, name)]
+    seen = observed(trial, metrics, stamped)
     return Attempt(
         state=ending.state,
         reason=ending.reason,
@@ -37,23 +41,55 @@ def attempt_of(
         exit_code=ending.exit_code,
         started=min(timestamp(started), finished) if started else finished,
         finished=finished,
-        metrics=metrics | observed(trial, metrics),
+        metrics=metrics | seen,
+        warnings=_doubts(experiment, observed(trial, {}), seen, metrics),
         log_tail=log.tail,
     )
 
 
-def observed(trial: Object, logged: Mapping[str, Series]) -> dict[str, Series]:
-    """Katib's observation, with the log's curves. The log stands in where a NaN pinned `min` and `max`."""
+def observed(trial: Object, logged: Mapping[str, Series], stamped: Collection[str] = ()) -> dict[str, Series]:
+    """Katib's observation, with the log's curves. The log stands in where a NaN pinned `min` and `max`.
+
+    It also gives `latest`, unless its lines are `stamped`: of those that tie in time, Katib takes any.
+    """
     metrics = {}
     for metric in (trial.get("status") or {}).get("observation", {}).get("metrics", []):
         if metric.get("latest") != "unavailable":
             series = logged.get(metric["name"], Series(count=1)).model_copy()
-            series.latest = _finite(metric.get("latest"))
+            if metric["name"] not in logged or metric["name"] in stamped:
+                series.latest = _finite(metric.get("latest"))
             for bound in ("min", "max"):
                 known = (_finite(metric.get(bound)), getattr(series, bound), series.latest)
                 setattr(series, bound, next((each for each in known if each is not None), None))
             metrics[metric["name"]] = series
     return metrics
+
+
+def _ends_stamped(log: TrialLog, name: str) -> bool:
+    """Then Katib's word is better than the log's, whose last lines the collector may not have printed."""
+    last = next((line for line in reversed(log.collected.split("\n")) if name in line), "")
+    return bool(_FINE_STAMP.search(last))
+
+
+def _doubts(
+    experiment: Experiment, katibs: Mapping[str, Series], ours: Mapping[str, Series], logged: Collection[str]
+) -> list[str]:
+    name = experiment.objective.name
+    by_line = experiment.collector_kind in ("StdOut", "File") and not experiment.generated
+    if not (by_line and experiment.strategies[name] == "latest" and name in katibs):
+        return []
+    fix = "Print it with tuneline.report, or start each line with its time."
+    if katibs[name].latest != ours[name].latest:
+        return [
+            f"Katib's latest {name} is not the last in a trial's log. The log's counts here, but Katib's "
+            f"algorithm and UI go by the other. {fix}"
+        ]
+    if name not in logged and katibs[name].min != katibs[name].max:
+        return [
+            f"A trial's log is not there to confirm Katib's latest {name}, which is any of its values unless "
+            "its lines have times. Set retain: true, and let this account read pods' logs."
+        ]
+    return []
 
 
 def _ending(end: Object, pod: Object | None, log: TrialLog, experiment: Experiment) -> Outcome:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuneline.errors import did_you_mean
-from tuneline.params import Choice, Dimension, Float, grid_size
-from tuneline.tuning.catalogue import EMBEDDED, KATIB, LENIENT, MEDIAN_STOP, Rules
+from tuneline.params import Choice, Dimension, Float, Int, grid_size
+from tuneline.tuning.catalogue import EMBEDDED, IGNORE_DISTRIBUTIONS, KATIB, LENIENT, MEDIAN_STOP, Rules
 from tuneline.tuning.experiment.lint.findings import Report, shown
 from tuneline.tuning.experiment.manifest import DEFAULT_PARALLEL_TRIALS, settings_of
 from tuneline.tuning.experiment.yaml_reader import Path
 
-_IGNORE_DISTRIBUTIONS = ("cmaes", "sobol", "hyperband", "pbt", "bayesianoptimization")
+_LONGEST_PBT_NAME = 26  # A trial's name adds a UUID to it, and must fit a label.
 _ALGORITHM = ("spec", "algorithm")
 _KNOWN = EMBEDDED | KATIB
 
@@ -39,6 +39,8 @@ def check_algorithms(report: Report, dimensions: dict[int, Dimension]) -> None:
         report.error((*_ALGORITHM, "algorithmName"), message, katib_only=True)
     if name == "hyperband" and report.is_sound(_ALGORITHM):
         _check_hyperband(report, parameters)
+    if name == "pbt":
+        _check_pbt(report, dimensions)
 
 
 def _check_settings(report: Report, key: str, known: Mapping[str, Rules | None]) -> str | None:
@@ -93,7 +95,7 @@ def _check_dimension(report: Report, algorithm: str, path: Path, dimension: Dime
         message = f"Katib's {algorithm} drops a {dimension.distribution} parameter and stalls. Use tpe."
         report.error((*path, "distribution"), message, katib_only=True)
     honoured = algorithm == "bayesianoptimization" and is_float and dimension.distribution == "logUniform"
-    if algorithm in _IGNORE_DISTRIBUTIONS and dimension.distribution != "uniform" and not honoured:
+    if algorithm in IGNORE_DISTRIBUTIONS and dimension.distribution != "uniform" and not honoured:
         message = f"Katib's {algorithm} ignores {dimension.distribution}. To have it honoured, use tpe."
         report.warn((*path, "distribution"), message, katib_only=True)
 
@@ -104,7 +106,7 @@ def _check_grid(report: Report, dimensions: dict[int, Dimension]) -> None:
         points = grid_size(dimension)
         if points is None:
             return
-        on_katib = _katib_points(dimension) if isinstance(dimension, Float) and points < 2**31 else points
+        on_katib = katib_points(dimension) if isinstance(dimension, Float) and points < 2**31 else points
         if on_katib < points:
             report.warn(
                 ("spec", "parameters", index, "feasibleSpace", "step"),
@@ -121,11 +123,23 @@ def _check_grid(report: Report, dimensions: dict[int, Dimension]) -> None:
         )
 
 
-def _katib_points(dimension: Float) -> int:
+def katib_points(dimension: Float) -> int:
     """The length of NumPy's `arange(min, max + step, step)`, less a last point above max."""
     low, high, step = dimension.low, dimension.high, dimension.step or 1
     count = math.ceil(min((high + step - low) / step, 2**31))
     return count - (low + (count - 1) * (low + step - low) > high)
+
+
+def _check_pbt(report: Report, dimensions: dict[int, Dimension]) -> None:
+    if report.spec.get("resumePolicy") != "FromVolume":
+        message = "pbt's trials mount a volume that Katib makes only for FromVolume. Set it to that."
+        report.error(("spec", "resumePolicy"), message, katib_only=True)
+    if len(report.manifest.get("metadata", {}).get("name", "")) > _LONGEST_PBT_NAME:
+        message = f"pbt's trials get names too long for a Job. Shorten the name to {_LONGEST_PBT_NAME}."
+        report.error(("metadata", "name"), message, katib_only=True)
+    for index in (index for index, each in dimensions.items() if isinstance(each, Int)):
+        message = "Katib's pbt writes an int at its bound as 3.0, and later fails on it. List the values."
+        report.warn(("spec", "parameters", index, "parameterType"), message, katib_only=True)
 
 
 def _check_hyperband(report: Report, parameters: list[dict[str, Any]]) -> None:

@@ -13,6 +13,7 @@ from tuneline.tuning.experiment.yaml_reader import Path
 _KIND = ("spec", "metricsCollectorSpec", "collector", "kind")
 _SOURCE = ("spec", "metricsCollectorSpec", "source")
 _FILE = (*_SOURCE, "fileSystemPath")
+_STAMPS = "tuneline.katib_experiments."  # The shipped trainers are known to.
 _NOT_IN_GO = re.compile(r"\(\?(<?[=!]|[>#(]|P=)|\\[1-9Z]|[*+?}]\+")
 _ONLY_IN_GO = re.compile(r"\\[pP](\{\^?\w+\}|\w)|\\z|(?<=\()\?<\w+>")
 
@@ -42,6 +43,20 @@ def check_collector(report: Report) -> None:
         _check_filter(report, (*_SOURCE, "filter", "metricsFormat", index), pattern)
     if kind in ("StdOut", "File") and not report.generated:
         _check_names(report, default_filter=not filters and file.get("format") != "JSON")
+        _check_latest(report)
+
+
+def _check_latest(report: Report) -> None:
+    stated = report.spec.get("objective", {}).get("metricStrategies", [])
+    latest = [index for index, each in enumerate(stated) if each.get("value") == "latest"]
+    if latest and _STAMPS not in str(report.spec.get("trialTemplate")):
+        report.warn(
+            ("spec", "objective", "metricStrategies", latest[0], "value"),
+            "Katib finds latest by each line's time, and picks any of the lines that have none. Print with "
+            "tuneline.report, or start each line with a time such as 2026-01-31T12:00:00.123456Z; in JSON, "
+            "give it as timestamp.",
+            katib_only=True,
+        )
 
 
 def _check_file(report: Report, kind: str, source: dict[str, Any]) -> None:

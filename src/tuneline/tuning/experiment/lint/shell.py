@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tuneline.tuning.experiment.lint.findings import Report, shown
-from tuneline.tuning.experiment.manifest import PLACEHOLDER, collector_kind, shell_argv
+from tuneline.tuning.experiment.manifest import PLACEHOLDER, collector_kind, is_waiting, shell_argv
 from tuneline.tuning.experiment.shell_words import COMMENT, QUOTED
 from tuneline.tuning.experiment.yaml_reader import Path
 
@@ -30,6 +30,8 @@ def check_command(
     ]
     if "command" not in container and report.is_sound((*path, "command")):
         report.warn(path, "has no command, so Katib must ask the image's registry for it. Set command.")
+    if is_waiting(container):  # What follows was a script if it is one word, and else the command itself.
+        placed = placed[3:] if len(placed) > 4 and placed[0][1] == "sh" else [*placed[:2], *placed[3:]]
     if not placed:
         return
     for where, word in placed:

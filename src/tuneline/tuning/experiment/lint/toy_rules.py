@@ -11,7 +11,7 @@ _FIX = "Set command to your own trainer."
 
 
 def check_toy(report: Report, path: Path, container: dict[str, Any]) -> None:
-    if _MARK not in str(container.get("command")):
+    if _MARK not in str([container.get("command"), container.get("args")]):
         return
     names = [parameter.get("name", "").lstrip("-") for parameter in report.spec.get("parameters", [])]
     metric = report.spec.get("objective", {}).get("objectiveMetricName", "loss")
