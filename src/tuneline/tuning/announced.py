@@ -37,7 +37,7 @@ def announced_metrics(trainer: Trainer, root: Path) -> list[str]:
 
 
 def _parsed(root: Path, relative: str) -> list[ast.Module]:
-    paths = (Path(folder, relative) for folder in (root, root / "src", *sys.path))
+    paths = (Path(folder, relative) for folder in (str(root), f"{root}/src", *sys.path))
     return [ast.parse(path.read_bytes()) for path in paths if path.is_file()][:1]
 
 
