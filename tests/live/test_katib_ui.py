@@ -160,7 +160,7 @@ def test_a_colleague_tunes_ones_own_function_in_the_form(real_katib, site, page,
     assert (sorted(params), type(params["units"]), params["layers"]) == (["layers", "units"], int, "tall")
     result = tuneline.attach("descends").wait(LIMIT)
     assert json.loads((result.download() / "seen.json").read_text()) == [0.1, params["units"], "tall"]
-    assert result.objective.value == 1 / params["units"] + 1 / 30
+    assert result.objective.value == pytest.approx(1 / params["units"] + 1 / 30)
     assert curves(page, result) == [30, 30]
     if folder := os.environ.get("TUNELINE_TEST_SCREENSHOTS"):
         page.wait_for_timeout(3000)  # The lines are drawn from left to right.

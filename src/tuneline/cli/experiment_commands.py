@@ -45,12 +45,13 @@ def render_command(
     """
     values = template_values(assignments, values_file)
     if trainer:
-        from tuneline.tuning.engines.katib import stored_templates as stored
+        from tuneline.tuning.engines.katib.stored_templates import store_template, whole_experiment
+        from tuneline.tuning.from_values import describe
 
-        submission = stored.describe(source or stored.DEFAULT_SOURCE, trainer, values, settings)
-        template = stored.store_template(submission, submission.run.settings)
+        submission = describe(source, trainer, values, settings)
+        template = store_template(submission, submission.run.settings)
         _warn(template.warnings)
-        return _print_objects([stored.whole_experiment(template).manifest], as_json)
+        return _print_objects([whole_experiment(template).manifest], as_json)
     if source is None:
         raise click.UsageError("Missing argument 'SOURCE'.")
     if given := [name for name, value in settings.items() if value]:
@@ -166,11 +167,12 @@ def install(
 ) -> None:
     """Offer a trial template in the Katib UI's form: your trainer's, or the shipped ones."""
     from tuneline.settings import load_settings
-    from tuneline.tuning.engines.katib import form, stored_templates
+    from tuneline.tuning.engines.katib import form
+    from tuneline.tuning.from_values import describe
 
     values = template_values(assignments, values_file)
     if trainer:
-        submission = stored_templates.describe(stored_templates.DEFAULT_SOURCE, trainer, values, given)
+        submission = describe(None, trainer, values, given)
         settings, offer = submission.run.settings, form.offer_trainer(submission, into)
     elif values:
         raise click.UsageError("--values and --set describe a search for --trainer. Give that too.")

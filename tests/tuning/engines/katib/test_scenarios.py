@@ -18,7 +18,8 @@ from tuneline.jobs.kubernetes.pod_outcomes import has_ended
 from tuneline.settings import load_settings
 from tuneline.tuning.engines.katib import form
 from tuneline.tuning.engines.katib.objects import experiment_end
-from tuneline.tuning.engines.katib.stored_templates import describe, store_template, whole_experiment
+from tuneline.tuning.engines.katib.stored_templates import store_template, whole_experiment
+from tuneline.tuning.from_values import describe
 
 pytestmark = pytest.mark.timeout(1200)
 
@@ -322,7 +323,10 @@ def test_a_rendered_trainer_runs_with_no_client_and_is_then_followed(bench):
     bench.soon(lambda: experiment_end(bench.get("pasted")))
 
     result = bench.controller.wait("pasted", LIMIT)
-    assert (result.params, result.objective.value) == ({"layers": "64, 32", "units": 8}, 0.125 + 1 / 3)
+    assert (result.params, result.objective.value) == (
+        {"layers": "64, 32", "units": 8},
+        pytest.approx(1 / 8 + 1 / 3),
+    )
     assert json.loads((result.download() / "seen.json").read_text()) == [0.1, 8, "64, 32"]
     [trial] = bench.trials("pasted")
     assert {each["name"] for each in trial["status"]["observation"]["metrics"]} == {"loss", "accuracy"}

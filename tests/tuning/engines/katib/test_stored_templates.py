@@ -11,10 +11,11 @@ from tuneline.records import Run
 from tuneline.runtime.staging import snapshot_key
 from tuneline.runtime.trial_terms import TemplateFolder
 from tuneline.store import Store
-from tuneline.tuning.engines.katib.stored_templates import describe, store_template, whole_experiment
+from tuneline.tuning.engines.katib.stored_templates import store_template, whole_experiment
 from tuneline.tuning.engines.katib.trainer_job import form_job, map_name, template_of
 from tuneline.tuning.experiment.load import as_experiment
 from tuneline.tuning.experiment.yaml_writer import dump
+from tuneline.tuning.from_values import describe
 
 VALUES = {"parameters": {"lr": {"min": 0.01, "max": 0.1}, "act": ["relu", "a: #b"]}}
 
