@@ -20,6 +20,7 @@ os.environ.update(
     JAX_PLATFORMS="cpu",
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
+    MLFLOW_DISABLE_TELEMETRY="true",
 )
 os.environ.setdefault("AWS_ACCESS_KEY_ID", "dummy-key-id")
 os.environ.setdefault("AWS_SECRET_ACCESS_KEY", "dummy-secret-key")

@@ -11,6 +11,7 @@ from tuneline.jobs.driver.source import Listed, Source
 from tuneline.layout import RunFolder
 from tuneline.records import Run
 from tuneline.store import PatientStore
+from tuneline.trackers.relay import Relay
 
 
 def drive(folder: RunFolder) -> None:
@@ -25,7 +26,7 @@ def drive(folder: RunFolder) -> None:
 
     search = folder.current(folder.run_as(SearchRun))
     if search.engine == "katib":
-        watch(open_tracker(search, folder), _observers(search, folder))
+        watch(open_tracker(search, folder), folder, _observers(search, folder))
     else:
         _carry_out(search, folder, lambda: Search(search))
 
@@ -38,7 +39,7 @@ def _carry_out(run: Run, folder: RunFolder, open_source: Callable[[], Source]) -
 
 
 def _observers(run: Run, folder: RunFolder) -> list[Observer]:
-    return [Announcer(run, folder)]
+    return [*(Relay(run, tracker) for tracker in run.trackers), Announcer(run, folder)]
 
 
 def main() -> int:

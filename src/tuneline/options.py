@@ -100,6 +100,7 @@ def _points(value: Any) -> list[dict[str, Any]]:
 Backend = Literal["local", "kubernetes"]
 EngineName = Literal["embedded", "katib"]
 Provider = Literal["gke", "eks", "eks-auto", "aks", "nvidia"]
+TrackerName = Literal["mlflow", "tensorboard"]
 Score = Literal["best", "last", "mean"]
 _Directions = Annotated[dict[str, Literal["minimize", "maximize"]], Field(min_length=1)]
 
@@ -210,6 +211,12 @@ class ProfileKeys(TypedDict, total=False):
     """The URL of Kubeflow's dashboard, for links."""
     rates: Annotated[Mapping[str, float] | None, Give('prices by the hour, such as {"gpu-l4": 0.7}')]
     """What each accelerator costs an hour."""
+    trackers: Annotated[
+        TrackerName | Sequence[TrackerName] | None,
+        PlainValidator(lambda value: _adapter(list[TrackerName]).validate_python(_listed(value))),
+        Give('a list of "mlflow" and "tensorboard"'),
+    ]
+    """Experiment trackers that record each search as it runs. Their own variables say where."""
     notify: Text
     """The URL of a webhook to tell what happens. It is a credential, so no profile or store holds it."""
     notify_secret: Text

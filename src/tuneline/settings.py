@@ -17,7 +17,7 @@ from tuneline.bucket_urls import may_hold_password, with_account
 from tuneline.credentials import NOTIFY, holds_credential, masked, without_credentials
 from tuneline.errors import InputError, did_you_mean
 from tuneline.files import warn_once
-from tuneline.options import Backend, EngineName, ProfileKeys, Provider, parse
+from tuneline.options import Backend, EngineName, ProfileKeys, Provider, TrackerName, parse
 from tuneline.pod_patches import merged
 from tuneline.text import pasted_character, read_text
 
@@ -95,6 +95,7 @@ class Settings(BaseModel):
     rates: dict[str, _Number] = {}
     env_file: str | None = None
 
+    trackers: Annotated[list[TrackerName], BeforeValidator(_as_list)] = []
     notify_secret: str | None = None
 
     notify: str | None = Field(default=None, exclude=True, repr=False)  # A credential.
@@ -252,12 +253,12 @@ def _environment() -> dict[str, Any]:
     values: dict[str, Any] = {
         name: value for name in Settings.model_fields if (value := os.environ.get(f"TUNELINE_{name.upper()}"))
     }
-    lists = ["requirements"] if values.get("requirements", "").startswith("[") else []
+    lists = [name for name in ("requirements", "trackers") if values.get(name, "").startswith("[")]
     for name in values.keys() & {*_JSON, *_ADDED, *lists}:
         try:
             values[name] = json.loads(values[name])
         except ValueError:
-            example = _JSON.get(name, '["numpy>=2"]' if name in lists else '{"name": "value"}')
+            example = _JSON.get(name, '["name"]' if name in lists else '{"name": "value"}')
             raise InputError(f"TUNELINE_{name.upper()} must be JSON, such as {example}.") from None
     return values
 

@@ -40,6 +40,14 @@ def _objectives(_context: object, _option: object, given: tuple[str, ...]) -> di
 @click.option("--constraint", "constraints", multiple=True, metavar="BOUND", help="Such as 'megabytes<=50'.")
 @click.option("--warm-start", multiple=True, metavar="ID", help="An earlier search to learn from.")
 @click.option("--secret", "secrets", multiple=True, help="A Secret whose keys become variables.")
+@click.option(
+    "--tracker",
+    "trackers",
+    multiple=True,
+    type=click.Choice(["mlflow", "tensorboard"]),
+    callback=lambda _context, _option, names: names or None,
+    help="An experiment tracker to record the search in.",
+)
 @launch_options
 @settings_options
 @image_option

@@ -40,9 +40,11 @@ class Assembly:
             wanted.append("cloudpickle>=3")  # It reads the function, in the user's process.
         return self._layer(folder, wanted, None, {}, own=False) if wanted else None
 
-    def libraries(self, folder: Path, role: str, below: Layer | None) -> Layer:
+    def libraries(self, folder: Path, role: str, below: Layer | None, extras: Sequence[str] = ()) -> Layer:
         """What tuneline imports in such a pod, in the client's versions where those fit."""
-        wanted = self._needs["roles"][role]
+        wanted = self._needs["roles"][role] + [
+            line for each in extras for line in self._needs["extras"][each]
+        ]
         known = self._needs["versions"]
         versions = {name: known[name] for name in map(name_of, wanted) if name in known}
         return self._layer(folder, wanted, below, versions, own=True)
@@ -92,7 +94,7 @@ def _unpack(recipe: Mapping[str, Any]) -> None:
     if required and runs_users_code:
         layers.unpack(required, required_at)
     below = required if runs_users_code else None
-    layers.unpack(assembly.libraries(libraries_at, role, below), libraries_at)
+    layers.unpack(assembly.libraries(libraries_at, role, below, recipe["extras"]), libraries_at)
     shutil.rmtree(WORKSHOP, ignore_errors=True)
 
 

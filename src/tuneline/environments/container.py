@@ -34,10 +34,10 @@ def default_image() -> str:
     return f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
 
 
-def launch(settings: Settings, role: Role, *, tasks: bool = True) -> Launch:
+def launch(settings: Settings, role: Role, *, tasks: bool = True, extras: Sequence[str] = ()) -> Launch:
     """Contacts nothing. The pod needs `send_own_copy`, and the settings' requirements must be `resolved`.
 
-    `tasks` says whether a driver is to build the environment of its tasks too.
+    `tasks` says whether a driver is to build the environment of its tasks too. `extras` are tuneline's.
     """
     image = settings.image or default_image()
     reader = [f"{name}=={needs()['versions'][name]}" for name in _READER]
@@ -49,6 +49,7 @@ def launch(settings: Settings, role: Role, *, tasks: bool = True) -> Launch:
         "reader": reader,
         "maps": maps,
         "tasks": tasks,
+        "extras": list(extras),
     }
     variables = {
         "TUNELINE_BOOTSTRAP": Path(bootstrap.__file__).read_text(encoding="utf-8"),

@@ -16,6 +16,7 @@ from tuneline.env_files import read_env_file
 from tuneline.errors import InputError
 from tuneline.jobs import host_count
 from tuneline.jobs.local.gpus import visible_gpus
+from tuneline.jobs.tracking import tracker_variables
 from tuneline.options import ObjectiveOptions, RunOptions, ScoreOptions, SettingsOptions, only, parse
 from tuneline.printed import check_pattern
 from tuneline.records import Objective, Run, Strategy, TaskOptions
@@ -72,6 +73,12 @@ class Request:
         common = {"id": self.run_id(default_id), "created": time.time(), "host": socket.gethostname()}
         if self.settings.notify or (self.settings.notify_secret and self.settings.backend != "local"):
             common["announces"] = "stalls" if "TUNELINE_KFP_RUN_ID" in os.environ else "all"
+        if fields.get("kind") == "experiment":
+            common["tracker_variables"] = tracker_variables(self.settings, self.task)
+        elif self.options.get("trackers"):
+            raise InputError(
+                "trackers record searches, and this is none. Leave it out, or use tuneline.tune."
+            )
         run = record.model_validate(common | {"settings": self.settings, "options": self.task} | fields)
         usage(run, 0)  # Refuses a bad rate now, rather than in the driver.
         return run

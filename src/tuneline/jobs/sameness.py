@@ -17,7 +17,9 @@ from tuneline.records import Record, Run, TaskInput
 # What differs between two processes that submit the same.
 _INCIDENTAL: Any = {
     **dict.fromkeys(["format", "created", "host", "settings", "environment", "warnings"], True),
-    **dict.fromkeys(["fingerprint", "argv", "digests", "max_concurrent", "announces"], True),
+    **dict.fromkeys(
+        ["fingerprint", "argv", "digests", "max_concurrent", "announces", "tracker_variables"], True
+    ),
     "work": {"cwd", "origin", "sys_path", "preload"},
     "spec": {"warm_start": {"__all__": {"shared", "rows", "best"}}, "sampler": {"pickled", "versions"}},
 }

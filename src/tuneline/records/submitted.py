@@ -65,6 +65,7 @@ class Run(Record):
     argv: str | None = None  # A digest of the arguments of the script that submitted a function.
     host: str | None = None  # The machine that submitted it.
     announces: Literal["nothing", "stalls", "all"] = "nothing"  # To a webhook. A step's are only stalls.
+    tracker_variables: dict[str, str] = {}
     settings: Settings
     options: TaskOptions = Field(default_factory=TaskOptions)
     work: Work
@@ -84,6 +85,11 @@ class Run(Record):
     @property
     def resumes(self) -> int:
         return self.resumed.number if self.resumed else 0
+
+    @property
+    def trackers(self) -> list[str]:
+        """The experiment trackers that record it."""
+        return [*dict.fromkeys(self.settings.trackers)] if self.kind == "experiment" else []
 
     @property
     def has_trainer(self) -> bool:

@@ -31,6 +31,14 @@ def hangs_once(level):
     train(level)
 
 
+def held_half_way(level, release):
+    """The trial of level 1 waits after its second step."""
+    train(level, steps=2)
+    while level == 1 and not os.path.exists(release):
+        time.sleep(0.05)
+    train(level, steps=4)
+
+
 def until_told(release):
     tuneline.report(step=10, loss=0.5)
     tuneline.report(step=20, loss=0.25)

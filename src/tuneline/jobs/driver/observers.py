@@ -67,12 +67,16 @@ class Announcer:
         Marker(time=time.time()).create(folder.store, key)
 
 
-def watch(tracker: Tracker, observers: Sequence[Observer]) -> None:
+def watch(tracker: Tracker, folder: RunFolder, observers: Sequence[Observer]) -> None:
     """Follow a run that has no driver as a waiting client does, until it ends or is deleted."""
     with suppress(NotFound):
         for status in tracker.updates():
+            told = len(status.warnings)
             for observer in observers:
                 (observer.close if status.state.final else observer.see)(status)
+        if len(status.warnings) > told and (stored := folder.summary()) and stored.state.final:
+            stored.warnings += status.warnings[told:]
+            folder.summary_writer().write(stored)
 
 
 def _ending(status: RunStatus) -> str:

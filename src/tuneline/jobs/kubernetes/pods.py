@@ -117,7 +117,9 @@ def driver_pod(run: Run, command: Sequence[str], role: Role | None = None) -> Ob
     """The only pod that holds a token for the Kubernetes API."""
     settings = run.settings
     role = role or ("search" if run.kind == "experiment" else "driver")
-    template = store_pod(settings, command, launch(settings, role, tasks=run.has_trainer))
+    template = store_pod(
+        settings, command, launch(settings, role, tasks=run.has_trainer, extras=run.trackers)
+    )
     template["spec"] |= {
         "serviceAccountName": settings.driver_service_account,
         "automountServiceAccountToken": True,
@@ -126,6 +128,8 @@ def driver_pod(run: Run, command: Sequence[str], role: Role | None = None) -> Ob
     if settings.notify_secret:  # Optional, since a missing webhook must not stop the work.
         source = {"secretKeyRef": {"name": settings.notify_secret, "key": NOTIFY, "optional": True}}
         template["spec"]["containers"][0]["env"].append({"name": NOTIFY, "valueFrom": source})
+    for secret in run.options.secrets if "mlflow" in run.trackers else ():  # Its server's credentials.
+        template["spec"]["containers"][0].setdefault("envFrom", []).append({"secretRef": {"name": secret}})
     shape_helper(template, settings, task_placement(run))
     return template
 

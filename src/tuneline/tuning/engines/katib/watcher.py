@@ -20,4 +20,4 @@ def start_watcher(run: Run, folder: RunFolder, cluster: Cluster) -> None:
 
 
 def _is_wanted(run: Run) -> bool:
-    return run.announces != "nothing"
+    return run.announces != "nothing" or bool(run.trackers)

@@ -1,0 +1,34 @@
+"""What a tracker is told. It must find out for itself what an earlier process has written."""
+
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+from tuneline.records import RunStatus, Series, TaskStatus
+
+Point = tuple[str, int, float, float]  # A metric's name, the step, the value and the time.
+SCORE = "score"  # Of a trial that has ended: the value by which it was ranked.
+
+
+class Journal(Protocol):
+    def write_trial(self, trial: TaskStatus, points: list[Point]) -> None:
+        """`points` are all that the trial has reported. Those written before must not be written again."""
+
+    def write_search(self, status: RunStatus) -> None:
+        """Called after the trials, whenever the best value or the state has changed."""
+
+
+def points_of(status: RunStatus, trial: TaskStatus, metrics: Mapping[str, Series]) -> Iterator[Point]:
+    last = trial.finished or trial.started or status.created
+    for name, series in metrics.items():
+        for step, value, time in series.points if name != "step" else ():
+            yield name, round(step), float("nan") if value is None else value, time or last
+    score = trial.metrics.get(status.objectives[0].name)
+    if trial.state.final and score is not None and SCORE not in metrics:
+        yield SCORE, round(trial.step or 0), score, last
+
+
+def best_point(status: RunStatus) -> list[Point]:
+    """The best value so far, at the number of trials that have ended."""
+    ended = [trial.finished or status.created for trial in status.tasks if trial.state.final]
+    name, value = f"best_{status.objectives[0].name}", status.best_value
+    return [] if value is None else [(name, len(ended), value, max(ended, default=status.created))]
