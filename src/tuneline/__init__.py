@@ -40,7 +40,7 @@ _HOMES = {
     "jobs.batches": "BatchHandle",
     "jobs.commands": "map",
     "jobs.data": "Data",
-    "jobs.functions": "run",
+    "jobs.decorator": "run",
     "jobs.job": "JobHandle",
     "params": "Choice Float Int",
     "records": "State",

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import os
 from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
@@ -91,7 +92,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             raise SetupError(
                 "Keras looks for TensorFlow. Set KERAS_BACKEND=jax before it is imported."
             ) from None
-        raise SetupError(
-            f'{purpose} needs {error.name}. In a clone of tuneline, run: pip install ".[{extra}]"',
-            reason="MissingExtra",
-        ) from None
+        fix = f'In a clone of tuneline, run: pip install ".[{extra}]"'
+        if "TUNELINE_SITE" in os.environ:  # A pod that brought tuneline along.
+            fix = f'Add "tuneline[{extra}]" to requirements.'
+        raise SetupError(f"{purpose} needs {error.name}. {fix}", reason="MissingExtra") from None

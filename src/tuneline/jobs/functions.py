@@ -1,6 +1,7 @@
 """`@tuneline.run`: a function whose calls become tasks."""
 
 import functools
+import importlib
 import inspect
 import itertools
 import sys
@@ -56,7 +57,7 @@ class TaskFunction(Generic[P, R]):
         found = getattr(sys.modules.get(self.__module__), name, None)
         if self.__module__ != "__main__" and isinstance(found, TaskFunction) and found._plain is self._plain:
             return load_target, (f"{self.__module__}:{name}",)
-        return _unwrapped, (self._plain,)
+        return importlib.import_module("tuneline.jobs.decorator").decorated, (self._plain,)
 
     @listing(RunOptions)
     def options(self, **options: Unpack[RunOptions]) -> "TaskFunction[P, R]":
@@ -122,6 +123,7 @@ def _arguments(entry: Any) -> Arguments:
 
 
 def _unwrapped(function: Callable[..., Any]) -> TaskFunction[..., Any]:
+    """Stored pickles name it."""
     return TaskFunction(function, {})
 
 

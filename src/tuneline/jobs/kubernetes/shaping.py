@@ -4,11 +4,11 @@ import copy
 import re
 
 from tuneline.accelerators import Placement
+from tuneline.bucket_urls import cloud_of
 from tuneline.cluster.resources import Object
 from tuneline.pod_patches import MAIN, merged, without_nones
 from tuneline.settings import Settings
 
-_AZURE = re.compile(r"(az|azure|abfss?|adl)://|https://[^/]+\.core\.windows\.net")
 _AZURE_IDENTITY = {"azure.workload.identity/use": "true"}
 _ACCELERATOR_LABEL = re.compile(r"gpu|tpu|accelerator|nvidia")
 
@@ -41,7 +41,7 @@ def shape_helper(template: Object, settings: Settings, tasks: Placement) -> None
 
 def _patch(settings: Settings) -> Object:
     metadata = {"labels": settings.labels, "annotations": settings.annotations}
-    if _AZURE.match(settings.store) and not settings.store_secret:
+    if cloud_of(settings.store) == "azure" and not settings.store_secret:
         metadata["labels"] = _AZURE_IDENTITY | metadata["labels"]  # AKS gives no other pod an identity.
     spec = {
         "nodeSelector": settings.node_selector,
