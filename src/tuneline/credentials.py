@@ -19,7 +19,7 @@ CREDENTIAL_NAME = re.compile(
     r"""^(?!(.*_)?(
         (pad|padding|eos|bos|eot|eod|unk|oov|sep|cls|class|mask|blank|start|end|stop|special|image|video|audio
             |placeholder|delimiter|prefix|suffix|first|last|next|per|to|by|max|min|num|n)_token
-        |(store|pull|notify)_secret
+        |(store|pull|notify|index)_secret
     )$)(.*_)?(
         [a-z]*pass(word|wd|phrase)|(?<=_)pwd|secret|(auth|access|api)?token|cookies?|authorization
         |(api|access|account|secret|private|auth|client|license|subscription|signing|encryption|storage
