@@ -47,6 +47,8 @@ class Cloud:
             return self.bucket(request, unquote(url.path)[5:], dict(parse_qsl(url.query)))
         if b"Action=AssumeRole" in request.body:
             return 200, ROLE.encode()
+        if request.headers.get("x-amz-sso_bearer_token", LATER) != LATER:
+            return 401, {}, ("x-amzn-ErrorType", "UnauthorizedException")
         role = {"accessKeyId": "SSO", "secretAccessKey": "s", "sessionToken": "t"}
         answers = {
             "/federation/credentials": {"roleCredentials": role | {"expiration": LATER_SECONDS * 1000}},
@@ -114,7 +116,8 @@ def refusal(cloud, url):
 
 def sso_token(expiry):
     write(
-        f".aws/sso/cache/{hashlib.sha1(b'start').hexdigest()}.json", {"accessToken": "t", "expiresAt": expiry}
+        f".aws/sso/cache/{hashlib.sha1(b'start').hexdigest()}.json",
+        {"accessToken": expiry, "expiresAt": expiry},
     )
 
 
@@ -200,6 +203,12 @@ def test_a_profile_with_only_a_region_leaves_the_machines_identity_to_sign_in(cl
 def test_a_metadata_server_that_is_switched_off_is_not_asked(url, cloud):
     assert "there are no credentials" in str(refusal(cloud, url))
     assert cloud.requests == []
+
+
+@pytest.mark.parametrize(("url", "name"), [("s3://box", "AWS"), ("gs://box", "GOOGLE"), (AZURE, "AZURE")])
+def test_a_public_bucket_needs_no_sign_in(url, name, cloud):
+    cloud.set(**{f"{name}_SKIP_SIGNATURE": "true"})
+    assert (proof(cloud, url), len(cloud.requests)) == ("", 1)
 
 
 def google_file(url, kind="workload"):
