@@ -42,6 +42,10 @@ class BucketObjects:
 
         return self._ask(listed)
 
+    def entries(self, prefix: str) -> list[tuple[str, int, float]]:
+        items = self._ask(lambda client: obstore.list(client, prefix, chunk_size=1000).collect())
+        return [(item["path"], item["size"], item["last_modified"].timestamp()) for item in items]
+
     def put(self, key: str, data: bytes | IO[bytes], durable: bool) -> None:
         def send(client: Any) -> None:
             if not isinstance(data, bytes):

@@ -43,6 +43,13 @@ class FolderObjects:
     def versions(self, prefix: str) -> list[tuple[str, int, str | None]]:
         return [self.version(key) for key in self.tree(prefix) if not key.endswith("/")]
 
+    def entries(self, prefix: str) -> Iterator[tuple[str, int, float]]:
+        for folder, _, names in os.walk(self._path(prefix)):
+            for path in (os.path.join(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    found = os.lstat(path)
+                    yield os.path.relpath(path, self.root), found.st_size, found.st_mtime
+
     def put(self, key: str, data: bytes | IO[bytes], durable: bool) -> None:
         self._write(key, data, replace=True, durable=durable)
 

@@ -46,7 +46,7 @@ def attach_batch(id: str, **settings: Unpack[SettingsOptions]) -> BatchHandle:
 def list_runs(**settings: Unpack[SettingsOptions]) -> list[RunStatus]:
     """The last stored status of each run, newest first. It asks no cluster."""
     store = Store.open(load_settings(**parse(SettingsOptions, settings)))
-    return [_stored_status(run, RunFolder(store, run.id)) for run in stored_runs(store)]
+    return [stored_status(run, RunFolder(store, run.id)) for run in stored_runs(store)]
 
 
 def delete_remains(id: str, settings: SettingsOptions) -> bool:
@@ -61,7 +61,8 @@ def delete_remains(id: str, settings: SettingsOptions) -> bool:
     return True
 
 
-def _stored_status(run: Run, folder: RunFolder) -> RunStatus:
+def stored_status(run: Run, folder: RunFolder) -> RunStatus:
+    """How a run stands by the store alone."""
     status = run.first_status()
 
     def unknown(cause: str) -> None:

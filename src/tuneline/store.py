@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, ParamSpec, Self, TypeVar
+from typing import IO, NamedTuple, ParamSpec, Self, TypeVar
 
 from obstore.exceptions import BaseError
 from retrying import retry
@@ -39,6 +39,12 @@ def safe_name(name: str, what: str = "id") -> str:
             "starting with a letter or a digit."
         )
     return name
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    modified: float
 
 
 class Store:
@@ -132,6 +138,11 @@ class Store:
         """The name, size and ETag of the object at a key, or of each one below it."""
         with self._errors("list", key):
             return sorted(self._objects.versions(key) or [self._objects.version(key)])
+
+    def entries(self, prefix: str) -> builtins.list[Entry]:
+        """All that `delete_tree` would remove, unfinished files too."""
+        with self._errors("list", prefix):
+            return [Entry(*each) for each in self._objects.entries(prefix)]
 
     def children(self, prefix: str) -> builtins.list[str]:
         """The names of the folders directly below a prefix, sorted."""

@@ -30,6 +30,7 @@ _COMMANDS = {
     "report": "report_command",
     "cancel": "run_commands",
     "delete": "run_commands",
+    "gc": "gc_command",
     "pipeline": "pipeline_commands",
     "schedule": "schedule_commands",
     "models": "model_commands",

@@ -20,6 +20,7 @@ from tuneline.durations import Duration, seconds, spell
 from tuneline.environments.container import default_image
 from tuneline.environments.requirement_files import resolved
 from tuneline.errors import SetupError, TunelineError
+from tuneline.holds import holding
 from tuneline.jobs.kubernetes.access import check_shared_store, send_tuneline, share_folder
 from tuneline.jobs.kubernetes.manifests import probe_jobs
 from tuneline.jobs.kubernetes.states import States
@@ -107,6 +108,7 @@ def _kfp_steps(run: Run, limit: float) -> Steps:
     }
 
 
+@holding()
 def _attempt(name: str, step: Callable[[], str], blockers: list[str]) -> Check:
     if blockers:
         return Check(name, "skipped", f"Mend {' and '.join(blockers)} first.")

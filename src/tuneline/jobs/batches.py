@@ -8,6 +8,7 @@ from typing import Any, Self
 from tuneline.arguments import type_checked
 from tuneline.durations import Duration
 from tuneline.errors import BatchError, InputError
+from tuneline.holds import hold, holding
 from tuneline.jobs.driver.driver_tracker import DriverTracker
 from tuneline.jobs.handles import Handle, download_outputs, output_prefix
 from tuneline.jobs.job import task_error, task_value
@@ -117,8 +118,10 @@ class BatchHandle(Handle):
         """See `Handle.rerun`. It also takes one of `jobs` or `failures()`."""
         return super().rerun(task.index if isinstance(task, BatchTask) else task)
 
+    @holding()
     def retry_failed(self) -> Self:
         """Run again, in this batch and with its stored code, every task that did not succeed."""
+        hold(self.folder.store, self.id)
         status = self.status()
         if not status.state.final:
             raise InputError(

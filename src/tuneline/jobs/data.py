@@ -9,6 +9,7 @@ from tuneline.arguments import type_checked
 from tuneline.bucket_urls import account_of, cloud_of, with_account
 from tuneline.errors import InputError, NotFound
 from tuneline.files import Skipped, broken_link, names_below, warn_once
+from tuneline.holds import hold
 from tuneline.records import DataRef
 from tuneline.runtime.staging import fetch_data, locate
 from tuneline.runtime.stored_data import StoredData, content_hash
@@ -82,6 +83,8 @@ class Data(_Path):
             ) from None
 
     def _upload(self, store: Store, ref: DataRef) -> None:
+        if self.path:
+            hold(store, ref.source.removeprefix("data/"))
         if self.path and not (stored := StoredData(store, ref.source)).is_intact():
             stored.upload(self._files())
 

@@ -13,6 +13,7 @@ from typing import IO
 
 from tuneline.errors import InputError
 from tuneline.files import warn
+from tuneline.holds import hold
 from tuneline.jobs.project_files import ProjectFiles
 from tuneline.jobs.snapshot_warnings import snapshot_warnings
 from tuneline.omissions import Omission
@@ -38,6 +39,7 @@ class Snapshot:
         self.file.close()
 
     def send(self, store: Store) -> None:
+        hold(store, self.name)
         if not store.exists(snapshot_key(self.name)):
             store.put(snapshot_key(self.name), self.file, durable=True)
 

@@ -8,6 +8,7 @@ from tuneline.credentials import without_credentials
 from tuneline.durations import seconds
 from tuneline.errors import InputError
 from tuneline.files import warn
+from tuneline.holds import hold, holding
 from tuneline.jobs.exposure import hide_credentials
 from tuneline.jobs.handles import Handle, OpenTracker
 from tuneline.jobs.local import environment
@@ -39,6 +40,7 @@ class Submission:
         """The objects that would be sent to a cluster."""
         return self.open_tracker(self.run, self.folder).preview()
 
+    @holding()
     def start(self, handle_type: type[H]) -> H:
         """Store the run and start it; or, if its id is taken by the same work, take that up."""
         run, started = self._store()
@@ -58,6 +60,8 @@ class Submission:
     def _store(self) -> tuple[Run, bool]:
         """The run under this id, and whether it is new."""
         folder, run = self.folder, self._described()
+        if self._stored():
+            hold(folder.store, run.id)
         if stored := self._stored():
             self._check_repeats(stored, run)
             self.open_tracker(stored, folder).check()
@@ -75,6 +79,7 @@ class Submission:
             run = run.model_copy(update={"environment": environment.marks(run)})
         notices = self.open_tracker(run, folder).check() + _unused_requirements(run)
         run = run.model_copy(update={"warnings": [*run.warnings, *self.parcel.warnings, *notices]})
+        hold(folder.store, run.id, *self._sources(run))
         if self._may_repeat:
             self._claim(Claim.of(chosen, self.parcel.inputs))
         self.parcel.send(folder)
@@ -82,6 +87,12 @@ class Submission:
         if stored is not run:
             self._check_repeats(stored, run)
         return stored, stored is run
+
+    def _sources(self, run: Run) -> set[str]:
+        """The names of its code and data. Data may also be another run's outputs, or a model."""
+        data = [getattr(run.work, "data", {}), *(each.data for each in self.parcel.inputs)]
+        sources = {ref.source for refs in data for ref in refs.values()} | {run.work.code or run.id}
+        return {part for source in sources for part in source.split("/") if part}
 
     def _stored(self) -> Run | None:
         stored = Run.read(self.folder.store, self.folder.run_key)

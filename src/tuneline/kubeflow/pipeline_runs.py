@@ -13,6 +13,7 @@ from typing import Any, Unpack
 from tuneline.arguments import type_checked
 from tuneline.durations import Duration, seconds, spell
 from tuneline.errors import InputError, NotFound, SetupError, TunelineError, WaitTimeout
+from tuneline.holds import holding
 from tuneline.kubeflow.client.pipeline_status import PipelineStatus
 from tuneline.kubeflow.client.preparation import CodeDir, Launch, prepare_launch, refuse_image
 from tuneline.kubeflow.client.run_reader import RunReader
@@ -162,6 +163,7 @@ def attach_pipeline(run_id: str, **options: Unpack[ServerOptions]) -> PipelineHa
     return PipelineHandle(required(connect(options)[1], "Opening a pipeline's run"), run_id)
 
 
+@holding()
 def _run_here(
     pipeline: Any, values: Mapping[str, Any], settings: Settings, code_dir: CodeDir
 ) -> PipelineStatus:

@@ -33,6 +33,10 @@ class Version(Record):
     key: str = ""  # Whoever adds the same key again gets this version.
     after_decision: int = 0  # No decision up to this number is about it.
 
+    @property
+    def files_name(self) -> str:
+        return self.files.rpartition("/")[2]
+
 
 class Decision(Record):
     """One state of the pointer, and what led to it."""
@@ -108,6 +112,10 @@ class Series(Generic[Numbered]):
         self._store.sync(self._key(record.number))
         return record
 
+    def delete(self, number: int) -> None:
+        self._store.delete(self._key(number))
+        self._store.sync_name(self._key(number))
+
     def _key(self, number: int) -> str:
         return f"{self._prefix}/{number:06}.json"
 
@@ -117,6 +125,7 @@ class ModelFolder:
         self._store, self.prefix = store, f"models/{safe_name(name, 'model name')}"
         fix = f"make a sound version current with: tuneline models rollback {name} --to N"
         self.versions = Series(store, f"{self.prefix}/versions", Version, fix)
+        self.removed = Series(store, f"{self.prefix}/removed", Version, "remove it")
         self.decisions = Series(store, f"{self.prefix}/pointer", Decision, fix)
 
     def last_decision(self) -> Decision | None:
@@ -149,6 +158,16 @@ class ModelFolder:
                     return self.versions.sync(other)
         return version
 
+    def remove(self, version: Version) -> None:
+        """Its record is set aside before its files go, so that no version is ever without them."""
+        self.removed.create(version)
+        self.versions.delete(version.number)
+        self._store.delete(self._bookmark_key(version.key))
+        self._store.delete_tree(version.files)
+
+    def _bookmark_key(self, key: str) -> str:
+        return f"{self.prefix}/keys/{hashlib.sha256(key.encode(errors='surrogatepass')).hexdigest()}.json"
+
     def _start(self, key: str, first: int) -> int:
         whole = f"{self.prefix}/keys/whole.json"
         if not self._store.exists(whole):  # Once, for the versions of a release that kept no bookmarks.
@@ -160,7 +179,7 @@ class ModelFolder:
 
     def _bookmark(self, key: str, number: int) -> int:
         """Place a key's bookmark at `number` unless it has one, and return where it is."""
-        name = f"{self.prefix}/keys/{hashlib.sha256(key.encode(errors='surrogatepass')).hexdigest()}.json"
+        name = self._bookmark_key(key)
         if _Bookmark(number=number).create(self._store, name, durable=True):
             return number
         with despite_damage(self._store, lambda _: None):  # It only saves time.

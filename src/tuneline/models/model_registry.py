@@ -15,6 +15,7 @@ from tuneline.credentials import without_credentials
 from tuneline.damage import despite_damage
 from tuneline.errors import InputError, NotFound, SetupError, did_you_mean
 from tuneline.files import broken_link, files_below, warn
+from tuneline.holds import hold, holding
 from tuneline.models.model_export import export_files
 from tuneline.models.model_folder import Decision, ModelFolder, Version
 from tuneline.models.model_history import ModelEvent, events
@@ -68,8 +69,9 @@ class ModelRegistry:
         number = self._pointer(name).current if number is None else number
         if found := self._folder(name).versions.read(number):
             return found
+        why = ", since gc has removed it" if self._folder(name).removed.read(number) else ""
         raise NotFound(
-            f"The model {name!r} has no version {number}. See them with: tuneline models list {name}"
+            f"The model {name!r} has no version {number}{why}. See them with: tuneline models list {name}"
         )
 
     def describe(self, name: str) -> dict[str, Any]:
@@ -95,7 +97,10 @@ class ModelRegistry:
     @type_checked
     def history(self, name: str) -> list[ModelEvent]:
         """Each training, promotion, rejection and rollback, oldest first. Raises `NotFound`."""
-        if not (told := events(self.versions(name), self.decisions(name))):
+        removed = self._folder(name).removed
+        if not (
+            told := events(removed.readable(removed.numbers()) + self.versions(name), self.decisions(name))
+        ):
             raise self._no_model(name)
         return told
 
@@ -131,6 +136,7 @@ class ModelRegistry:
         return target
 
     @type_checked
+    @holding()
     def add(
         self,
         name: str,
@@ -163,6 +169,7 @@ class ModelRegistry:
             key=key,
             experiment_id=experiment_id,
         )
+        hold(self._store, version.files_name)
         if source.is_file():
             self._store.put(f"{version.files}/{source.name}", source)
         else:
@@ -173,6 +180,7 @@ class ModelRegistry:
         return added
 
     @type_checked
+    @holding()
     def promote(
         self,
         name: str,
@@ -191,7 +199,7 @@ class ModelRegistry:
         so a repeat undoes no rollback: it answers `kept`, and says why.
         """
         check_rule(direction, margin)
-        decisions, candidate = self._folder(name).decisions, self.version(name, number)
+        decisions, candidate = self._folder(name).decisions, self._held(name, number)
         self._require_files(name, candidate)
         while True:
             numbers = decisions.numbers()
@@ -216,6 +224,7 @@ class ModelRegistry:
                 return self._announced(name, decision, candidate)
 
     @type_checked
+    @holding()
     def rollback(self, name: str, to: int | None = None) -> Decision:
         """Make the version before the current one current again, or version `to`.
 
@@ -230,7 +239,7 @@ class ModelRegistry:
             to = history[-2]
         elif not folder.decisions.numbers():
             raise self._no_model(name)
-        target = self.version(name, to)
+        target = self._held(name, to)
         self._require_files(name, target)
         while True:
             highest, last = folder.decisions.highest(), folder.last_sound_decision()
@@ -249,6 +258,10 @@ class ModelRegistry:
             )
             if folder.decisions.create(decision):
                 return self._announced(name, decision, target)
+
+    def _held(self, name: str, number: int) -> Version:
+        hold(self._store, self.version(name, number).files_name)
+        return self.version(name, number)  # It may have gone meanwhile.
 
     def _announced(self, name: str, decision: Decision, version: Version) -> Decision:
         facts = version.model_dump(include={"metrics", "data_fingerprint", "run_id"})

@@ -4,6 +4,7 @@ from typing import Self
 
 from tuneline.durations import Duration
 from tuneline.errors import ExperimentFailed, InputError
+from tuneline.holds import hold, holding
 from tuneline.jobs.handles import Handle, Watcher
 from tuneline.jobs.progress import describe_failures, describe_values
 from tuneline.options import TuneAsyncOptions, parse
@@ -34,6 +35,7 @@ class ExperimentHandle(Handle):
         """What has been learnt so far, without waiting."""
         return Result.of(self.status(), self.folder)
 
+    @holding()
     def resume(
         self,
         *,
@@ -53,6 +55,7 @@ class ExperimentHandle(Handle):
                 f"allows, raise its maxTrialCount with: kubectl edit experiments.kubeflow.org {self.id}",
                 reason="Unsupported",
             )
+        hold(folder.store, self.id)
         final, run = self.status(), folder.current(self.run)
         if not final.state.final:
             raise InputError(

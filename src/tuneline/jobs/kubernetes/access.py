@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from tuneline.environments.layers import PREFIX as LAYERS
 from tuneline.environments.own_copy import send_own_copy
 from tuneline.errors import SetupError
+from tuneline.holds import ENVIRONMENTS, hold
 from tuneline.jobs.kubernetes.pods import pod_user
 from tuneline.settings import Settings
 from tuneline.store import Store
@@ -23,6 +24,7 @@ def check_image(settings: Settings) -> None:
 
 def send_tuneline(settings: Settings, store: Store) -> None:
     """Store the copy that pods fetch if their image has none, and let them keep environments beside it."""
+    hold(store, ENVIRONMENTS)
     send_own_copy(store)
     if store.folder:
         store.make_folders(store.local_path(LAYERS))

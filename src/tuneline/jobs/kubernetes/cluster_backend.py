@@ -9,6 +9,7 @@ from tuneline.cluster.kueue import check_queue
 from tuneline.cluster.resources import JOBS, PODS, Object, Resource, name_of
 from tuneline.credentials import masked
 from tuneline.errors import InputError, SetupError, TunelineError
+from tuneline.holds import holding
 from tuneline.jobs.kubernetes import multihost
 from tuneline.jobs.kubernetes.access import check_shared_store, send_tuneline, share_folder
 from tuneline.jobs.kubernetes.labels import DRIVER, job_name, run_labels
@@ -63,6 +64,7 @@ class KubernetesBackend:
         units = unit_manifests(self._run, _FIRST_UNIT) if self._run.has_trainer else []
         return [driver_job(self._run), *units]
 
+    @holding()
     def start_driver(self) -> None:
         send_tuneline(self._run.settings, self._folder.store)
         share_folder(self._run.settings, self._folder.store, self._folder.prefix)

@@ -16,12 +16,14 @@ from typing import Any
 import psutil
 
 from tuneline.errors import TunelineError, import_extra
+from tuneline.holds import hashes_in, hold, holding
 from tuneline.kubeflow.compile.configuration import SETTING_VARIABLES
 from tuneline.kubeflow.compile.pipeline_spec import RUN_ID, Spec
 from tuneline.kubeflow.local.local_limits import check_local
 from tuneline.kubeflow.local.step_logs import StepLogs
 from tuneline.kubeflow.local.task_inputs import WORKSPACE
 from tuneline.settings import Settings
+from tuneline.store import Store
 
 __all__ = ["new_run_id", "run_local"]
 
@@ -33,6 +35,7 @@ def new_run_id(pipeline: str) -> str:
     return f"{pipeline}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
 
+@holding()
 def run_local(
     spec_yaml: str, parameters: dict[str, Any], settings: Settings, due: float | None = None, run_id: str = ""
 ) -> dict[str, Any]:
@@ -48,6 +51,7 @@ def run_local(
     run_id = run_id or new_run_id(spec.name)
     home = Path(Settings().store if "://" in settings.store else settings.store)
     folder = home.absolute() / "pipelines" / run_id
+    hold(Store.open(settings), run_id, *hashes_in(spec_yaml + json.dumps(parameters)))
     logs = StepLogs(folder)
     (folder / "pipeline.yaml").write_text(spec_yaml, encoding="utf-8")
     (folder / "parameters.json").write_text(json.dumps(parameters))

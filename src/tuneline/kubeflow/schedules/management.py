@@ -11,6 +11,7 @@ from tuneline.credentials import is_credential
 from tuneline.durations import Duration
 from tuneline.errors import InputError
 from tuneline.files import warn
+from tuneline.holds import holding
 from tuneline.kubeflow.client.cron import Timetable, to_kfp
 from tuneline.kubeflow.client.pipeline_status import Schedule
 from tuneline.kubeflow.client.preparation import CodeDir, prepare_launch, refuse_image
@@ -67,9 +68,10 @@ def create_schedule(
         return recurring.get(name)
 
     stored, text = StoredSchedules(settings), compile_pipeline(pipeline, settings)
-    spec, parameters = Spec(text), prepare(text, values or {}, settings, code_dir, recurring=True)
-    check_local(spec, parameters)
-    stored.create(name, spec, parameters, timetable)
+    with holding():
+        spec, parameters = Spec(text), prepare(text, values or {}, settings, code_dir, recurring=True)
+        check_local(spec, parameters)
+        stored.create(name, spec, parameters, timetable)
     return stored.get(name)
 
 

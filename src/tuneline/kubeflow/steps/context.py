@@ -17,6 +17,7 @@ from typing import Any, Protocol
 
 from tuneline.credentials import NOTIFY, masked
 from tuneline.errors import InputError, TunelineError
+from tuneline.holds import holding
 from tuneline.jobs.data import Data
 from tuneline.kubeflow.compile.configuration import SECRET_FOLDER, WEBHOOK_FOLDER
 from tuneline.kubeflow.escaping import restore
@@ -82,6 +83,7 @@ def lease_seconds() -> float:
     return float(os.environ.get("TUNELINE_LEASE_SECONDS") or LEASE_SECONDS)
 
 
+@holding()
 def run_step(function: Callable[..., Any], inputs: dict[str, Any], reads: Sequence[str] = ()) -> Any:
     """Call a step's function with a component's inputs, of which `reads` are its input artifacts.
 

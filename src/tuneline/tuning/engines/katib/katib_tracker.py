@@ -11,6 +11,7 @@ from tuneline.cluster.kueue import check_queue
 from tuneline.cluster.stalls import Stall
 from tuneline.errors import InputError, NotFound, SetupError, StoreError
 from tuneline.files import warn
+from tuneline.holds import holding
 from tuneline.jobs.kubernetes.access import share_folder
 from tuneline.jobs.kubernetes.environment_job import prepare_environment
 from tuneline.jobs.summary import cut_short, sum_up
@@ -121,6 +122,7 @@ class KatibTracker:
         )
         return reopening.model_copy(update={"warnings": [*dict.fromkeys([*reopening.warnings, warning])]})
 
+    @holding()
     def start(self, lease: float | None) -> None:
         run, store, folder = self._run, self._store, self._folder
         if (ending := Ending.read(store, self._ending_key)) and not ending.resumable:

@@ -1,6 +1,7 @@
 """A trainer in the store, which Experiments from the UI or from kubectl run with no client at hand."""
 
 from tuneline.environments.container import launch
+from tuneline.holds import holding
 from tuneline.jobs.exposure import hide_credentials
 from tuneline.jobs.kubernetes.access import share_folder
 from tuneline.jobs.kubernetes.environment_job import prepare_environment
@@ -15,6 +16,7 @@ from tuneline.tuning.experiment.protections import list_lossy_axes
 from tuneline.tuning.search_run import SearchRun
 
 
+@holding()
 def store_template(submission: Submission, settings: Settings) -> SearchRun:
     """Its id is a digest of all that its trials depend on, so no Experiment ever sees it change."""
     parcel, store = submission.parcel, submission.request.store
