@@ -83,17 +83,12 @@ def get_reader(wanted: "list[str]") -> bool:
 
 
 def get_from_bucket(url: str, key: str) -> bytes:
-    import ssl
-
     import certifi
     import obstore.store
 
     endpoint, region = (os.environ.get("TUNELINE_STORE_" + name) for name in ("ENDPOINT", "REGION"))
-    address = endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
-    options: Any = {"allow_http": address.startswith("http:")}
-    if not ssl.get_default_verify_paths().cafile:
-        options["root_certificate"] = read(certifi.where())
-    config: Any = {"client_options": options}
+    authorities = read(os.environ.get("AWS_CA_BUNDLE") or certifi.where())  # A slim image may have none.
+    config: Any = {"client_options": {"allow_http": True, "root_certificate": authorities}}
     if endpoint:
         config["base_url" if url.startswith("gs:") else "endpoint"] = endpoint
     if region and url.startswith("s3:"):
@@ -138,7 +133,7 @@ def main() -> int:
             print(error, file=sys.stderr)
             return UNFIT
         cause = " ".join(str(error).partition("Debug source")[0].split())[:400]
-        fix = "Check the pod's disk, and its store_secret or identity."
+        fix = "Check the pod's disk, store_region, and store_secret or the pod's identity."
         print(f"Cannot fetch the environment ({type(error).__name__}): {cause}. {fix}", file=sys.stderr)
     return STORE_LOST if recipe["role"] == "task" else 1
 
