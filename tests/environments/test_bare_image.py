@@ -13,7 +13,7 @@ pytestmark = pytest.mark.cluster
 def test_the_index_is_asked_once_for_a_package_that_the_image_lacks(only_python, nothing_left):
     index, task = only_python, tuneline.run(loss, requirements=["abacus<3"])
 
-    assert task.run_async_map([0, 5]).results() == [4, 9]
+    assert task(5) == 9
     assert [index.asked_for(name) for name in ("abacus", "uv", "tuneline")] == [1, 1, 0]
 
     index.requests.clear()

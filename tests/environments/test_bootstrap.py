@@ -8,6 +8,7 @@ import tempfile
 import venv
 from pathlib import Path
 
+import cloudpickle
 import pytest
 from helpers import write_files
 from package_index import PackageIndex, made_up
@@ -20,9 +21,15 @@ from tuneline.settings import Settings
 from tuneline.store import Store
 
 SEEN = """
-import abacus, grid, json, pydantic, sys, tuneline
-tuneline.report(loss=1)
-print(json.dumps([abacus.VERSION, grid.VERSION, pydantic.VERSION, sys.vendor]))
+import abacus, grid, json, pickle, pydantic, sys, tuneline
+
+@tuneline.run(retries=1)
+def versions():
+    tuneline.report(loss=1)
+    return [abacus.VERSION, grid.VERSION, pydantic.VERSION, sys.vendor]
+
+travelled = pickle.loads(bytes.fromhex(sys.argv[1]))
+print(travelled.local(versions.local()))
 """
 
 
@@ -53,7 +60,7 @@ def test_the_users_code_sees_the_images_packages_and_tuneline_its_own(image):
         index.add("grid", "2.0")
         given = {"requirements": ["abacus"], "package_index": index.url}
 
-        users = in_pod(image, "-c", SEEN, **given)
+        users = in_pod(image, "-c", SEEN, cloudpickle.dumps(tuneline.run(json.dumps)).hex(), **given)
         assert users.returncode == 0, users.stderr
         assert json.loads(users.stdout.splitlines()[-1]) == ["2.0", "1.0", "1.10", "kept"]
 
