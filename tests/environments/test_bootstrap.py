@@ -21,7 +21,7 @@ from tuneline.settings import Settings
 from tuneline.store import Store
 
 SEEN = """
-import abacus, grid, json, pickle, pydantic, sys, tuneline
+import abacus, grid, json, os, pickle, pydantic, sys, tuneline
 
 @tuneline.run(retries=1)
 def versions():
@@ -29,6 +29,7 @@ def versions():
     return [abacus.VERSION, grid.VERSION, pydantic.VERSION, sys.vendor]
 
 travelled = pickle.loads(bytes.fromhex(sys.argv[1]))
+print(os.environ["TUNELINE_ENVIRONMENT_WARNING"])
 print(travelled.local(versions.local()))
 """
 
@@ -46,7 +47,7 @@ def image(workspace):
     """The Python of a vendor's image, whose pydantic is too old for tuneline."""
     venv.create("image", symlinks=True)
     packages = sysconfig.get_path("purelib", "venv", {"base": "image"})
-    files = made_up("pydantic", "1.10") | made_up("grid", "1.0")
+    files = made_up("pydantic", "1.10") | made_up("grid", "1.0") | made_up("abacus", "1.0+gpu")
     files["sitecustomize.py"] = "import sys; sys.vendor = 'kept'"
     write_files({f"{packages}/{name}": text for name, text in files.items()})
     return workspace / "image/bin/python3"
@@ -58,11 +59,12 @@ def test_the_users_code_sees_the_images_packages_and_tuneline_its_own(image):
     with PackageIndex() as index:
         index.add("abacus", "2.0", "grid", "tuneline")
         index.add("grid", "2.0")
-        given = {"requirements": ["abacus"], "package_index": index.url}
+        given = {"requirements": ["abacus>1.5"], "package_index": index.url}
 
         users = in_pod(image, "-c", SEEN, cloudpickle.dumps(tuneline.run(json.dumps)).hex(), **given)
         assert users.returncode == 0, users.stderr
         assert json.loads(users.stdout.splitlines()[-1]) == ["2.0", "1.0", "1.10", "kept"]
+        assert "replaces the image's abacus 1.0+gpu by 2.0." in users.stdout
 
         index.requests.clear()
         runner = in_pod(image, "-m", "tuneline.runtime.runner", "absent", "u0", **given)

@@ -17,6 +17,7 @@ from tuneline.environments.layers import Layer, Layers, Objects, digest
 from tuneline.version import __version__
 
 NEEDS_FILE = "needs.json"
+_FRAMEWORKS = ("jax", "jaxlib", "libtpu", "tensorflow", "torch")
 
 
 class Assembly:
@@ -42,12 +43,21 @@ class Assembly:
 
     def libraries(self, folder: Path, role: str, below: Layer | None, extras: Sequence[str] = ()) -> Layer:
         """What tuneline imports in such a pod, in the client's versions where those fit."""
-        wanted = self._needs["roles"][role] + [
-            line for each in extras for line in self._needs["extras"][each]
-        ]
-        known = self._needs["versions"]
+        needs, known = self._needs, self._needs["versions"]
+        wanted = needs["roles"][role] + [line for each in extras for line in needs["extras"][each]]
         versions = {name: known[name] for name in map(name_of, wanted) if name in known}
         return self._layer(folder, wanted, below, versions, own=True)
+
+    def replaced_builds(self, layer: Layer) -> str:
+        """A warning, if the layer hides a package that the image may have built for its accelerator."""
+        had = (name.removesuffix(".dist-info").rpartition("-") for name in self._names if "-" in name)
+        replaced = [
+            f"{name} {version} by {layer.installed[name_of(name)]}"
+            for name, _, version in had
+            if name_of(name) in layer.installed and ("+" in version or name in _FRAMEWORKS)
+        ]
+        fix = "To keep the image's build, allow its version."
+        return f"requirements replaces the image's {', '.join(replaced)}. {fix}" if replaced else ""
 
     def _layer(
         self, folder: Path, wanted: Sequence[str], below: Layer | None, versions: Mapping[str, str], own: bool
@@ -60,10 +70,6 @@ class Assembly:
             present["tuneline"] = Package(__version__)  # A requirement that needs it never asks an index.
             replaceable = (present.keys() if own else set(map(name_of, wanted))) - {"tuneline"}
             install(folder, wanted, present, replaceable, versions)
-            for name, package in {} if own else packages_in([str(folder)]).items():
-                if name in self._image:
-                    was = self._image[name].version
-                    print(f"[tuneline] {name} {package.version} hides the image's {was}.", file=sys.stderr)
 
         content = {"requirements": wanted, "preferred": versions, "beneath": beneath, "own": own}
         return self._layers.ensure(self._content | content, folder, build)
@@ -79,11 +85,12 @@ def enter(recipe: Mapping[str, Any], env: Mapping[str, str], asked_index: bool) 
         from tuneline.environments.reader_maps import publish
 
         publish(recipe["maps"])
-    _unpack(recipe)
-    _start(env)
+    warning = _unpack(recipe)
+    _start({**env, "TUNELINE_ENVIRONMENT_WARNING": warning} if warning else env)
 
 
-def _unpack(recipe: Mapping[str, Any]) -> None:
+def _unpack(recipe: Mapping[str, Any]) -> str:
+    """Returns a warning for the pod's tasks, or nothing."""
     layers, role = Layers(_objects()), recipe["role"]
     assembly = Assembly(layers, recipe["image"])
     required_at, libraries_at = Path(ROOT, site_hook.REQUIRED), Path(ROOT, site_hook.LIBRARIES)
@@ -96,6 +103,7 @@ def _unpack(recipe: Mapping[str, Any]) -> None:
     below = required if runs_users_code else None
     layers.unpack(assembly.libraries(libraries_at, role, below, recipe["extras"]), libraries_at)
     shutil.rmtree(WORKSHOP, ignore_errors=True)
+    return assembly.replaced_builds(required) if required else ""
 
 
 def _start(env: Mapping[str, str]) -> NoReturn:

@@ -105,6 +105,12 @@ def pod(phase, state, seconds_old=0, **status):
             "ImageWithoutTuneline",
             "img:1 holds an older",
         ),
+        (
+            {"exitCode": 78, "message": "[tuneline] Installing.\nNo solution"},
+            {},
+            "EnvironmentFailed",
+            "No sol",
+        ),
         (None, {"reason": "OutOfcpu", "message": "Node didn't have enough"}, "Lost", "didn't have enough"),
     ],
 )

@@ -13,15 +13,6 @@ from tuneline.settings import Settings
 from tuneline.store import Store
 
 
-def check_image(settings: Settings) -> None:
-    if not settings.image:
-        raise SetupError(
-            "No image is set, and pods need one that holds tuneline. Build it from a clone of tuneline with "
-            "`docker build -t NAME .`, push it, and give it as --image or as image in tuneline.toml.",
-            reason="NoImage",
-        )
-
-
 def send_tuneline(settings: Settings, store: Store) -> None:
     """Store the copy that pods fetch if their image has none, and let them keep environments beside it."""
     hold(store, ENVIRONMENTS)
