@@ -87,7 +87,8 @@ def get_from_bucket(url: str, key: str) -> bytes:
     import obstore.store
 
     endpoint, region = (os.environ.get("TUNELINE_STORE_" + name) for name in ("ENDPOINT", "REGION"))
-    authorities = read(os.environ.get("AWS_CA_BUNDLE") or certifi.where())  # A slim image may have none.
+    bundle = os.environ.get("AWS_CA_BUNDLE", "")
+    authorities = read(bundle if os.path.isfile(bundle) else certifi.where())  # A slim image may have none.
     config: Any = {"client_options": {"allow_http": True, "root_certificate": authorities}}
     if endpoint:
         config["base_url" if url.startswith("gs:") else "endpoint"] = endpoint
