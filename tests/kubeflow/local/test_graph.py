@@ -155,3 +155,14 @@ def test_a_step_waits_for_the_one_that_gives_its_resources():
 
     run(sized)
     assert notes() == ["2", "clean-up: sized"]
+
+
+@pytest.mark.parametrize(("wanted", "output"), [("yes", ["yes"]), ("no", [])])
+def test_what_a_pipeline_collects_from_a_branch_is_a_list(wanted, output):
+    @dsl.pipeline
+    def maybe(wanted: str) -> List[str]:  # noqa: UP006
+        with dsl.If(wanted == "yes"):
+            chosen = note(text=wanted)
+        return dsl.Collected(chosen.output)
+
+    assert run(maybe, wanted=wanted) == {"Output": output}

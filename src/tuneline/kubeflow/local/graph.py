@@ -39,7 +39,12 @@ class Run:
         """Run to the end. `StepFailed` is raised once all that does not depend on the failure has run."""
         root = self._spec.pipeline["root"]
         given = in_workspace(with_defaults(parameters, root), self._placeholders)
-        return self._graph(root, given, retry={})
+        outputs = self._graph(root, given, retry={})
+        for name, declared in root.get("outputDefinitions", {}).get("parameters", {}).items():
+            # Collected from a branch that is in no loop, a list has one value or none.
+            if declared.get("parameterType") == "LIST" and not isinstance(outputs.get(name), list):
+                outputs[name] = [outputs[name]] if name in outputs else []
+        return outputs
 
     def _graph(self, component: Node, inputs: Values, retry: Node) -> Values:
         """`retry` is the policy of an outer pipeline, for the steps that have none of their own."""
