@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import REPO, cli_json
@@ -17,7 +18,8 @@ from playwright.sync_api import expect, sync_playwright
 import tuneline
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.resources import CONFIG_MAPS
-from tuneline.tuning.engines.katib.objects import experiment_end
+from tuneline.kubeflow.steps.searches import experiment_result
+from tuneline.tuning.engines.katib.objects import EXPERIMENTS, experiment_end
 
 pytestmark = [pytest.mark.live, pytest.mark.katib, pytest.mark.timeout(3600)]
 
@@ -56,9 +58,9 @@ def page(site):
 
 @pytest.fixture
 def install(real_katib):
-    """Installs a template beside Katib, as an admin, and gives the form's changes that are printed."""
+    """Prints a template as the team's account, applies it as an admin, and gives its ConfigMap's name."""
     admin, names = Cluster(real_katib.admin.settings.model_copy(update={"namespace": "kubeflow"})), []
-    admin.__dict__["connection"] = real_katib.admin.connection
+    admin.connection = real_katib.admin.connection  # The test's KUBECONFIG has only the bench's accounts.
 
     def install(*flags):
         admin.create(config_map := cli_json("templates install", "--print", *flags))
@@ -66,6 +68,8 @@ def install(real_katib):
         return names[-1]
 
     yield install
+    real_katib.empty()
+    real_katib.soon(lambda: not real_katib.admin.list(EXPERIMENTS))  # The webhook reads their template first.
     for name in names:
         admin.delete(CONFIG_MAPS, name)
 
@@ -129,9 +133,9 @@ def curves(page, result):
     """How many points each line has, on the best trial's page. The printed link leads there."""
     page.goto(result.status.url)
     page.get_by_role("tab", name="TRIALS").click()
-    page.get_by_text(result.best_trial).first.click()
+    page.get_by_role("link", name=result.best_trial).click()
     page.wait_for_url(re.compile("/trial/"))
-    lines = page.locator("[echarts] svg g[clip-path] > path[fill=none]")
+    lines = page.locator("app-trial-details svg g[clip-path] > path")
     lines.first.wait_for(state="attached")
     return [len(re.findall("[ML]", line.get_attribute("d"))) for line in lines.all()]
 
@@ -161,6 +165,11 @@ def test_a_colleague_tunes_ones_own_function_in_the_form(real_katib, site, page,
     result = tuneline.attach("descends").wait(LIMIT)
     assert json.loads((result.download() / "seen.json").read_text()) == [0.1, params["units"], "tall"]
     assert result.objective.value == pytest.approx(1 / params["units"] + 1 / 30)
+    metrics, report = (
+        SimpleNamespace(uri=name, path=name, metadata={}) for name in ("metrics", "report.html")
+    )
+    assert experiment_result(None, "descends", metrics, report, "")[0] == json.dumps(params)
+
     assert curves(page, result) == [30, 30]
     if folder := os.environ.get("TUNELINE_TEST_SCREENSHOTS"):
         page.wait_for_timeout(3000)  # The lines are drawn from left to right.

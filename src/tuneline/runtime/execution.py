@@ -101,6 +101,8 @@ class Execution:
             self._summary = json.loads((self._scratch / SUMMARY_FILE).read_text())
         self._launcher.learn(self._summary)
         self.recorder.warnings += self._summary.get("warnings", [])
+        # Such as that a requirement has replaced the image's build for its accelerator.
+        self.recorder.warnings += filter(None, [os.environ.get("TUNELINE_ENVIRONMENT_WARNING")])
         try:
             self._launcher.stage.check_data()
         except StoreError:

@@ -122,7 +122,8 @@ def _submission(request: Request, parcel: Parcel, engine: Engine, run: SearchRun
         from tuneline.tuning.announced import announced_metrics
 
         names = announced_metrics(parcel.trainer, Path(request.options.get("code_dir") or "."))
-        Experiment(run.experiment or {}).declare([name for name in names if name not in run.spec.space])
+        inputs = {*run.spec.space, *parcel.fixed}  # A trainer often prints these too.
+        Experiment(run.experiment or {}).declare([name for name in names if name not in inputs])
     return Submission(request, parcel, run, open_tracker)
 
 

@@ -71,9 +71,9 @@ def _forget_namesake(folder: RunFolder, cluster: Cluster) -> None:
     present = set(map(name_of, cluster.list(TRIALS, {EXPERIMENT_LABEL: folder.id})))
     for name in set(stored) - present:
         store.delete_tree(folder.task_prefix(name))
-    for prefix in (f"{folder.prefix}/katib", folder.pages_prefix):
-        store.delete_tree(prefix)
-    for key in (folder.summary_key, folder.cancel_key, folder.function_key, folder.script_key):
+    journal = [key for key in store.list(f"{folder.prefix}/katib") if "/katib/indexes/" not in key]
+    store.delete_tree(folder.pages_prefix)
+    for key in (*journal, folder.summary_key, folder.cancel_key, folder.function_key, folder.script_key):
         store.delete(key)
 
 
