@@ -58,3 +58,11 @@ def test_each_ready_experiment_spends_its_whole_budget(name):
     result = KatibController().submit(experiment).wait()
     assert len(result.trials) == experiment.max_trials
     assert result.params["learning_rate"] == max(trial.params["learning_rate"] for trial in result.trials)
+
+
+def test_the_forms_trainer_learns_and_prints_the_forms_metrics(capsys):
+    from tuneline.katib_experiments import digits_form
+
+    digits_form.train(lr=0.01, num_layers=3, optimizer="adam", epochs=3)
+    last = dict(word.split("=") for word in capsys.readouterr().out.splitlines()[-1].split()[1:])
+    assert float(last["Validation-accuracy"]) > 0.85 and float(last["Train-accuracy"]) > 0.85
