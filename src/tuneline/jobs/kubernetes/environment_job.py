@@ -28,11 +28,13 @@ def prepare_environment(run: Run, store: Store) -> None:
     if not run.has_trainer:
         return
     send_tuneline(settings, store)
+    layers = store.children(LAYERS)
     # An image may hold tuneline, and need no such pod. If it does not, its trials build for themselves.
-    if not (settings.requirements or settings.image in (None, default_image()) or store.children(LAYERS)):
+    if not (settings.requirements or settings.image in (None, default_image()) or layers):
         return
     wanted = digest([launch(settings, "task").variables, settings.context, settings.namespace])
-    if not store.exists(key := f"environments/prepared/{wanted}.json") and _build(run):
+    key = f"environments/prepared/{wanted}.json"
+    if not (layers and store.exists(key)) and _build(run):  # The mark outlasts gc.
         Marker(time=time.time()).write(store, key)
 
 
