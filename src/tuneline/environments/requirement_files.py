@@ -27,6 +27,7 @@ _PLACES = ("--index-url", "--extra-index-url", "--find-links")
 _SWITCHES = ("--no-index", "--no-binary", "--only-binary")
 _FOLDER = re.compile(r"(?P<path>[./~].*?)(\[(?P<extras>[\w, .-]*)\])?")
 _NAMELESS = re.compile(r"(git\+\w+|https?)://")
+_OTHER_FILE = re.compile(r"\.(py|cfg|ya?ml|json)$|Pipfile|requirements")
 _LOCK_IT = "Give its uv.lock, or export a requirements.txt."
 
 
@@ -36,6 +37,8 @@ def resolved(settings: Settings) -> Settings:
     for entry in settings.requirements:
         if is_requirements_file(entry):
             lines += _of_file(Path(entry), settings, ())
+        elif _OTHER_FILE.search(entry) and os.path.isfile(entry):  # Else an index would be asked for it.
+            raise InputError(f"requirements cannot read {entry}. Give a .txt, pyproject.toml or uv.lock.")
         else:
             lines += _of_line(entry.strip(), "requirements", Path.cwd(), settings, ())
     if sum(map(len, lines)) > _MOST_BYTES:
@@ -128,8 +131,8 @@ def _of_project(
 ) -> Iterator[str]:
     document = _read_toml(path)
     project, uv = document.get("project", {}), document.get("tool", {}).get("uv", {})
-    if "dependencies" not in project:
-        raise InputError(f"{path} has no dependencies under [project]. {_LOCK_IT}")
+    if not (isinstance(project, dict) and isinstance(project.get("dependencies"), list)):
+        raise InputError(f"{path} has no list of dependencies under [project]. {_LOCK_IT}")
     lines = list(project["dependencies"])
     for extra in extras:
         if extra not in project.get("optional-dependencies", {}):
