@@ -31,7 +31,7 @@ def publish(stem: str) -> None:
     except OSError as error:
         print(
             f"[tuneline] obstore cannot be kept in ConfigMaps ({error}), so each pod gets it from the "
-            "package index. Print the Role with: tuneline init --print-rbac",
+            "package index. Check that this pod's service account may create ConfigMaps.",
             file=sys.stderr,
         )
 
