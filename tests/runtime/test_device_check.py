@@ -8,13 +8,15 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pod_tasks
 import pytest
 from helpers import write_files
 from made import request_of
 
+import tuneline
 from tuneline import SetupError, State
 from tuneline.accelerators import parse_accelerator
-from tuneline.jobs.device_trial import verdict
+from tuneline.jobs.device_trial import try_accelerator, verdict
 from tuneline.layout import RunFolder
 from tuneline.records import Command, Run, Task, TaskInput
 from tuneline.runtime.child import nvidia_driver
@@ -202,3 +204,17 @@ def test_a_save_on_gkes_spot_nodes_ends_within_their_15_seconds():
 
     assert seconds(accelerator="gpu-l4:spot") == seconds(spot=True) == 10
     assert seconds() == seconds(spot=True, provider="eks") == 20
+
+
+@pytest.mark.cluster
+def test_on_a_node_that_only_claims_a_gpu_a_task_fails_once_and_doctor_says_why(kubernetes, node):
+    node.capacity({"nvidia.com/gpu": "8"})
+    node.label({"example.com/gpu": "rtx-a6000"})
+    options = {"accelerator": "gpu-anyx2", "node_selector": {"example.com/gpu": "rtx-a6000"}}
+    job = tuneline.run(pod_tasks.bowl, check_accelerator=True, retries=2, **options).run_async(5)
+
+    with pytest.raises(SetupError, match=r"gpu-any, and cannot use it\. The pod has no NVIDIA driver"):
+        try_accelerator("gpu-any", 300)
+    (task,) = job.wait().tasks
+    assert (task.state, task.reason, task.attempts) == (State.FAILED, "NoAccelerator", 1)
+    assert [run.id for run in tuneline.list_runs()] == [job.id]
