@@ -24,7 +24,7 @@ URGENT = "kueue.x-k8s.io/priority-class"
 
 
 class Queue:
-    """The LocalQueue `team`, with a ClusterQueue of its own that counts pods."""
+    """The LocalQueue `team`, with a ClusterQueue of its own. Its room is in pods of 10m CPU."""
 
     def __init__(self, sandbox):
         self.admin, self.name, self._image = sandbox.admin, sandbox.namespace, sandbox.settings.image
@@ -47,7 +47,7 @@ class Queue:
         self.admin.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
 
     def _quota(self, count):
-        amounts = {"pods": count, "cpu": 100, "memory": "100Gi", "google.com/tpu": 100}
+        amounts = {"cpu": f"{10 * count}m", "memory": "100Gi", "google.com/tpu": 100}
         resources = [{"name": name, "nominalQuota": amount} for name, amount in amounts.items()]
         group = {"coveredResources": list(amounts), "flavors": [{"name": self.name, "resources": resources}]}
         preemption = {"withinClusterQueue": "LowerPriority"}
@@ -120,8 +120,8 @@ def open_gate(handle):
 
 
 def test_a_sweep_is_queued_admitted_preempted_and_resumed_with_no_retry(kubernetes, queue):
-    sweep = tuneline.run(pod_tasks.save_when_warned, queue="team", retries=0).run_async_map([(), ()])
-    assert {task.reason for task in tasks_are(sweep, State.PENDING, "insufficient quota for pods")} == {
+    sweep = tuneline.run(pod_tasks.save_when_warned, queue="team", cpu="10m", retries=0).run_async_map([(), ()])
+    assert {task.reason for task in tasks_are(sweep, State.PENDING, "insufficient quota for cpu")} == {
         "Queued"
     }
 
@@ -129,7 +129,7 @@ def test_a_sweep_is_queued_admitted_preempted_and_resumed_with_no_retry(kubernet
     eventually(lambda: sweep.logs().count("training") == 2, timeout=300)
 
     queue.urgent(2)
-    tasks_are(sweep, State.PENDING, "insufficient unused quota for pods")
+    tasks_are(sweep, State.PENDING, "insufficient unused quota for cpu")
 
     queue.admin.delete(JOBS, "urgent")
     assert sweep.results() == ["resumed from step 7"] * 2
@@ -179,7 +179,7 @@ def test_two_slices_outlive_pods_that_are_evicted_and_one_that_fails(kubernetes,
 
 def test_kueue_preempts_and_resumes_two_slices_as_one(kubernetes, queue, two_pools, claim):
     job = two_slices(claim, queue="team")
-    tasks_are(job, State.PENDING, "insufficient quota for pods")
+    tasks_are(job, State.PENDING, "insufficient quota for cpu")
     queue.make_room(4)
     announced(job, "start 1", 4)
 

@@ -51,7 +51,7 @@ def _join() -> None:
     # Popped, so that a data loader's subprocess does not join in this host's name.
     if proxy := os.environ.pop("TUNELINE_PATHWAYS", None):
         if not importlib.util.find_spec("pathwaysutils"):
-            raise ImportError('Pathways needs pathwaysutils. Build the image with: pip install ".[pathways]"')
+            raise ImportError('Pathways needs pathwaysutils. Add "tuneline[pathways]" to requirements.')
         pathways = importlib.import_module("pathwaysutils")
         # Set here, so that they win over a JAX_PLATFORMS that travelled from the submitter's machine.
         sys.modules["jax"].config.update("jax_platforms", "proxy")
