@@ -120,7 +120,9 @@ def open_gate(handle):
 
 
 def test_a_sweep_is_queued_admitted_preempted_and_resumed_with_no_retry(kubernetes, queue):
-    sweep = tuneline.run(pod_tasks.save_when_warned, queue="team", cpu="10m", retries=0).run_async_map([(), ()])
+    sweep = tuneline.run(pod_tasks.save_when_warned, queue="team", cpu="10m", retries=0).run_async_map(
+        [(), ()]
+    )
     assert {task.reason for task in tasks_are(sweep, State.PENDING, "insufficient quota for cpu")} == {
         "Queued"
     }

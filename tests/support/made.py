@@ -1,5 +1,8 @@
 """Records as a submission makes them, and searches that several tests share."""
 
+import os
+from unittest import mock
+
 from tuneline import Choice
 from tuneline.jobs.request import Request
 from tuneline.options import RunOptions, SearchOptions, parse
@@ -24,7 +27,9 @@ HALVING = {
 
 
 def request_of(**options):
-    return Request(parse(RunOptions, options))
+    # A gs:// store is only named here, so it needs no sign-in.
+    with mock.patch.dict(os.environ, GOOGLE_SKIP_SIGNATURE="true"):
+        return Request(parse(RunOptions, options))
 
 
 def exported(space, max_concurrent=1, **options):
