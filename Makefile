@@ -16,7 +16,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 # Tasks start many interpreters, and without bytecode each would compile tuneline again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo dev test test-slow lint test-cluster test-pods test-katib test-live test-faults bench bench-search
+.PHONY: help demo dev test test-slow lint docs test-cluster test-pods test-katib test-live test-faults bench bench-search
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -37,6 +37,9 @@ lint: dev ## Check style, types and the direction of imports.
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+docs: $(VENV)/.docs ## Build the manual as a searchable site, in site/.
+	$(RUN) mkdocs build
 
 test-cluster: dev ## Run the tests on the cluster that TUNELINE_TEST_CONTEXT names.
 	$(MAKE) -j2 test-pods test-katib
@@ -67,6 +70,6 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv "$(VENV)"
 
 # A stamp for each extra that has been installed.
-$(VENV)/.all $(VENV)/.dev $(VENV)/.bench $(VENV)/.bench-search: $(VENV)/.%: setup.cfg pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/.all $(VENV)/.dev $(VENV)/.docs $(VENV)/.bench $(VENV)/.bench-search: $(VENV)/.%: setup.cfg pyproject.toml | $(VENV)/pyvenv.cfg
 	$(INSTALL) --quiet --editable ".[$*]"
 	touch "$@"
