@@ -69,7 +69,10 @@ def platform() -> str:
 
 
 def get_reader(wanted: "list[str]") -> bool:
-    """Returns whether the index had to be asked."""
+    """Returns whether the index had to be asked. `wanted` starts with obstore."""
+    record = wanted[0].replace("==", "-") + ".dist-info"
+    if any(os.path.isdir(f"{entry}/{record}") for entry in sys.path) and importlib.util.find_spec("certifi"):
+        return False
     parts = sorted(glob.glob(MOUNTS + "/reader/**/part-*", recursive=True), key=os.path.basename)
     try:
         with zipfile.ZipFile(io.BytesIO(b"".join(map(read, parts)))) as archive:
