@@ -102,12 +102,14 @@ def doctor_command(timeout: str, as_json: bool, **settings: Any) -> int:
 @click.option("--profile", help="The profile whose rates to show.")
 @json_option
 def accelerators_command(pattern: str, profile: str | None, as_json: bool) -> None:
-    """List the accelerators, or those whose name contains PATTERN."""
+    """List the accelerators, or those of the model PATTERN, or else those whose name contains it."""
     from tuneline.accelerators import catalog, hourly_rate, parse_accelerator
     from tuneline.settings import load_settings
 
     rates = load_settings(profile).rates
-    found = [each for each in catalog() if pattern.lower() in each.name] or [parse_accelerator(pattern)]
+    word = pattern.lower()
+    found = [each for each in catalog() if word and each.model == word.removeprefix("gpu-")]
+    found = found or [each for each in catalog() if word in each.name] or [parse_accelerator(pattern)]
     entries = [vars(each) | {"rate": hourly_rate(each, rates)} for each in found]
     if as_json:
         print_json({"accelerators": entries})
