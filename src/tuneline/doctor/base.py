@@ -4,6 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 ROLE = "Print the Role with: tuneline init --print-rbac"
+# Why a pod may be waiting although nothing is wrong. These count only once the time is up.
+MAY_PASS = (
+    None,
+    "Unschedulable",
+    "FailedMount",
+    "FailedAttachVolume",
+    "FailedCreatePodSandBox",
+    "CannotStart",
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tuneline.cluster.openshift import with_assigned_user
 from tuneline.cluster.rbac import missing_rights
 from tuneline.cluster.resources import JOBS, PODS, Object, name_of
 from tuneline.credentials import NOTIFY
-from tuneline.doctor.base import ROLE, Caution, Check, vital
+from tuneline.doctor.base import MAY_PASS, ROLE, Caution, Check, vital
 from tuneline.durations import Duration, seconds, spell
 from tuneline.environments.container import default_image
 from tuneline.environments.requirement_files import resolved
@@ -214,7 +214,7 @@ def _last_line(cluster: Cluster, job: Object, limit: float) -> str:
             state = states.single(job, pods)
             if state.state is State.SUCCEEDED:
                 return cluster.logs(name_of(pods[0]), tail=1)
-            if state.state is State.FAILED or state.reason not in (None, "Unschedulable"):
+            if state.state is State.FAILED or state.reason not in MAY_PASS:
                 raise SetupError(state.message, reason=state.reason)
             if time.monotonic() > deadline:
                 raise SetupError(f"Its pod is still {state.state} after {spell(limit)}. {state.message}")

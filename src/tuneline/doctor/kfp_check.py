@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from tuneline.credentials import NOTIFY
-from tuneline.doctor.base import Caution, vital
+from tuneline.doctor.base import MAY_PASS, Caution, vital
 from tuneline.durations import spell
 from tuneline.errors import SetupError, TunelineError
 from tuneline.kubeflow.client.preparation import prepare_launch
@@ -87,7 +87,7 @@ def _follow(run: PipelineHandle, limit: float) -> None:
     while (status := run.status()).state is not State.SUCCEEDED:
         if status.state.final:
             raise SetupError(status.message.partition("\nIts whole log")[0])  # The pod is about to go.
-        if status.reason not in (None, "Unschedulable", "NoPods"):
+        if status.reason not in (*MAY_PASS, "NoPods"):
             raise SetupError(f"A step cannot start. {status.message}", reason=status.reason)
         if time.monotonic() > deadline:
             raise SetupError(f"A step has not ended after {spell(limit)}. {status.message}".strip())
