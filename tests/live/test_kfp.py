@@ -19,11 +19,11 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from helpers import REPO, TUNELINE, cli, eventually
 from kfp import compiler, dsl
+from package_index import PackageIndex
 from webhook_server import Webhook
 
 import tuneline
@@ -171,7 +171,7 @@ def test_ticks_do_not_overlap_and_a_run_outlives_its_schedule(name):
 
 
 def test_a_failed_run_announces_itself_and_no_other_does(name, admin, monkeypatch):
-    with Webhook(urlsplit(admin.settings.store_endpoint).hostname) as webhook:
+    with Webhook(os.environ["TUNELINE_TEST_ADDRESS"]) as webhook:
         secret = {"metadata": {"name": f"{name}-hook"}, "stringData": {"TUNELINE_NOTIFY": webhook.url}}
         admin.create({"apiVersion": "v1", "kind": "Secret", **secret})
         monkeypatch.setenv("TUNELINE_NOTIFY_SECRET", f"{name}-hook")
@@ -284,7 +284,14 @@ def test_kfps_own_compiler_and_client_keep_the_model_or_fail_first(name, admin):
     assert json.loads((current_path("line") / "model.json").read_text())["slope"] == 2.0
 
 
-def test_the_guide_ends_with_a_promoted_model(name, admin, monkeypatch):
+@pytest.fixture
+def index(monkeypatch):
+    with PackageIndex(os.environ["TUNELINE_TEST_ADDRESS"]) as served:
+        monkeypatch.setenv("TUNELINE_PACKAGE_INDEX", served.url)
+        yield
+
+
+def test_the_guide_ends_with_a_promoted_model(name, admin, index, monkeypatch):
     """The commands of `docs/schedules.md` from its second step on, with jobs in a new namespace."""
     guide = (REPO / "docs/schedules.md").read_text().partition("**2. ")[2].partition("\n## ")[0]
     script = "".join(re.findall(r"^```sh\n(.*?)^```", guide, re.MULTILINE | re.DOTALL))
