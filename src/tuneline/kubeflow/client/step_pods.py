@@ -1,6 +1,7 @@
 """What KFP's API does not tell about a run, and its pods do: why it is stuck, and why a step failed."""
 
 import math
+import re
 import time
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from tuneline.records import State
 
 LOOK_SECONDS = 5
 PATIENCE_SECONDS = 60  # For the first step, after which silence is explained too.
+_KUBELET_IS_BUSY = re.compile(r"failed to sync \w+ cache")  # It tries again within seconds.
 
 
 class RunPods:
@@ -54,7 +56,8 @@ class RunPods:
 
     def _stalled(self, slow: bool) -> dict[str, str]:
         pods, namespace = self.argo.pods(), self.argo.cluster.namespace
-        if stall := next(filter(None, (pod_stall(pod, self.argo.cluster) for pod in pods)), None):
+        stalls = filter(None, (pod_stall(pod, self.argo.cluster) for pod in pods))
+        if stall := next((each for each in stalls if not _KUBELET_IS_BUSY.search(each.message)), None):
             message = stall.message
             if NO_IMAGE in message:
                 message = (
