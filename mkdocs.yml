@@ -28,7 +28,10 @@ plugins:
           paths: [src]
           options:
             heading_level: 3
-            filters: public
+            # Left out: hooks that Keras and pydantic call, and what only tuneline calls.
+            filters:
+              - "!^(_|on_)"
+              - "!^(model_config|set_model|tracker|warn|of|create|read|write|settle|from_bytes|to_bytes)$"
             inherited_members: true
             merge_init_into_class: true
             show_if_no_docstring: true

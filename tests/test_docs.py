@@ -15,6 +15,7 @@ import click
 import pytest
 from helpers import REPO, eventually
 
+import tuneline
 from tuneline.cli.main import root
 from tuneline.models import ModelRegistry
 from tuneline.options import ProfileKeys
@@ -126,7 +127,7 @@ def test_a_users_type_checker_accepts_the_manual_and_the_examples_and_finds_mist
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", PAGES[page])):
         path = (REPO / page).parent / target if target else REPO / page
         assert path.exists(), target
         if anchor:
@@ -149,3 +150,7 @@ def test_commands_and_flags_exist(page):
 def test_the_reference_names_every_command_and_setting():
     names = [*root.list_commands(click.Context(root)), *ProfileKeys.__annotations__]
     assert [name for name in names if f"`{name}`" not in PAGES["docs/reference.md"]] == []
+
+
+def test_the_api_page_names_every_public_name():
+    assert set(tuneline.__all__) <= set(re.findall(r"\w+", PAGES["docs/api.md"]))

@@ -8,6 +8,8 @@ from tuneline.errors import TunelineError
 
 
 class State(StrEnum):
+    """How a run or a task stands. Later releases add reasons, but no states."""
+
     PENDING = "PENDING"
     RUNNING = "RUNNING"
     SUCCEEDED = "SUCCEEDED"
