@@ -1,6 +1,5 @@
 """The exit handler's work: find out whether the pipeline has failed, and if so tell the webhook."""
 
-import re
 import sys
 
 from tuneline.cluster.apiserver import Cluster
@@ -37,10 +36,11 @@ def announce(pipeline: str, run_id: str) -> None:
 def _failure(run: ArgoRun) -> str:
     # KFP's own final status stays RUNNING after a skipped branch or a killed pod, and old servers have none.
     failed = [node for node in run.nodes() if node.get("phase") in ("Failed", "Error")]
-    if not any(node["name"].endswith(f".root.{GUARDED}") for node in failed):
+    if not any(node["displayName"] == GUARDED for node in failed):
         return ""
     steps = [node for node in failed if node.get("templateName", "").endswith("system-container-executor")]
-    names = ", ".join(sorted({re.sub(r"\(.*", "", node["displayName"]) for node in steps}))
+    # A name such as train(0) is one attempt's, and a later one may have succeeded.
+    names = ", ".join(sorted({node["displayName"] for node in steps if "(" not in node["displayName"]}))
     cause = f"The step {names} failed." if names else "The run failed before or between its steps."
     try:
         return cause + run.last_words()
