@@ -15,6 +15,7 @@ WORKFLOWS = Resource("argoproj.io/v1alpha1", "Workflow")
 # What KFP's launcher and Argo add to a step's log, but for errors that are their own.
 _CHATTER = re.compile(
     r'^[IW][0-9]{4} [0-9:.]+ |^time="?[0-9]{4}-|^(Error|[EF][0-9]{4} .*): exit status [0-9]+$'
+    r"|^\[KFP Executor [^]]* INFO\]: (Looking for|Loading KFP|Got executor_input|Wrote executor)"
 )
 _STEP = re.compile(r"\.([\w-]+)(?:\(\w+\))?\.executor(?:\(\d+\))?$")
 
@@ -68,5 +69,12 @@ class ArgoRun:
         return masked("".join(f"[{name}] {line}\n" for name, pod in steps for line in self._lines(pod)))
 
     def _lines(self, pod: Object, tail: int | None = None) -> list[str]:
-        lines = plain(self.cluster.logs(name_of(pod), "main", tail=tail).encode()).splitlines()
-        return [line for line in lines if not _CHATTER.search(line)]
+        own, in_dump = [], False
+        for line in plain(self.cluster.logs(name_of(pod), "main", tail=tail).encode()).splitlines():
+            if in_dump and line.startswith((" ", "{", "}")):
+                in_dump = line != "}"
+            elif _CHATTER.search(line):  # Some go on with JSON, over many lines.
+                in_dump = line.endswith(("{", "executor_input:"))
+            else:
+                own.append(line)
+        return own
