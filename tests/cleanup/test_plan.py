@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 from helpers import cli, cli_json, eventually
+from kfp_server import KfpServer
 
 import tuneline
 from tuneline import State, holds
 from tuneline.cleanup import Cleanup
-from tuneline.errors import NotFound, SetupError
+from tuneline.errors import InputError, NotFound, SetupError
 from tuneline.jobs.snapshot import upload_snapshot
 from tuneline.models import ModelRegistry, current_path
 from tuneline.settings import load_settings
@@ -73,6 +74,60 @@ def test_what_a_compiled_pipeline_or_an_unreadable_run_may_need_is_kept(store):
     store.put("runs/spoilt/run.json", record)
     Cleanup(0).remove()
     assert store.list("code") == [f"code/{pinned}.zip"]
+
+
+def test_what_others_keep_beside_a_store_stays(store):
+    theirs = ["runs/exp1/events.out", "pipelines/mine/etl.py", "sweeps/lr.yaml", "models/bert/files/a/w"]
+    ours = ["runs/cut/function.pkl", "pipelines/7f3a/decisions/m.json", "sweeps/0123456789abcdef.json"]
+    for key in theirs + ours:
+        store.put(key, b"")
+        os.utime(store.local_path(key), (0, 0))
+
+    Cleanup().remove()
+
+    assert set(store.list("")) == {".gitignore", *theirs}
+
+
+def test_an_experiment_from_the_katib_ui_counts_as_running_for_a_day_after_its_last_sign(store):
+    store.put(key := "runs/from-ui/katib/indexes/0", b"trial")
+    assert Cleanup(0).garbage == []
+    os.utime(store.local_path(key), (0, 0))
+    assert kinds(Cleanup(0).garbage) == ["leftovers"]
+
+
+def test_what_the_last_run_of_a_schedule_on_a_server_decided_stays(store):
+    with KfpServer() as server:
+        weekly = server.add("recurringruns")["recurring_run_id"]
+        earlier, last = (
+            server.add(
+                "runs", state="SUCCEEDED", recurring_run_id=weekly, created_at=f"2026-01-0{day}T02:00:00Z"
+            )
+            for day in (1, 8)
+        )
+        for run in (earlier, last):
+            store.put(f"pipelines/{run['run_id']}/decisions/m.json", b"{}")
+        garbage = Cleanup(0, kfp_host=server.url).garbage
+        server.shutdown()
+    assert [each.name for each in garbage] == [earlier["run_id"]]
+
+
+def test_an_age_with_no_unit_is_not_taken_for_seconds(store):
+    with pytest.raises(InputError, match="such as 30d"):
+        Cleanup("30")
+    assert Cleanup("0").garbage == []
+
+
+def test_a_version_that_goes_while_it_is_exported_is_not_passed_off_as_whole(store, monkeypatch):
+    registry, download = add_versions(3), Store.download_tree
+
+    def beside_gc(*arguments):
+        Cleanup(keep_versions=1).remove()
+        download(*arguments)
+
+    monkeypatch.setattr(Store, "download_tree", beside_gc)
+    with pytest.raises(NotFound, match="gc has removed it"):
+        registry.export("m", "out", 1)
+    assert not Path("out").exists()
 
 
 def test_the_current_model_and_its_next_rollback_outlast_newer_versions(store):

@@ -1,5 +1,6 @@
 """Model versions beyond those that are kept. Their records stay aside, for the history."""
 
+import re
 from functools import partial
 
 from tuneline.cleanup.base import Garbage, Survey
@@ -41,7 +42,7 @@ def survey_versions(survey: Survey, folder: ModelFolder, keep: int | None) -> No
             )
     for name in set(uploads) - {each.files_name for each in versions}:
         entries = store.entries(prefix := f"{folder.prefix}/files/{name}")
-        if survey.is_old(entries):
+        if re.fullmatch("[0-9a-f]{16}", name) and survey.is_old(entries):
             survey.offer("leftovers", prefix, name, entries)
 
 

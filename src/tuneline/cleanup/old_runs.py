@@ -1,11 +1,13 @@
 """Jobs, batches, searches and pipeline runs that ended long ago."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tuneline.cleanup.base import DAY, Survey
 from tuneline.errors import TunelineError
+from tuneline.files import PARTIAL
 from tuneline.holds import ENVIRONMENTS, hashes_in
 from tuneline.layout import RunFolder
 from tuneline.records import Run
@@ -14,6 +16,15 @@ from tuneline.store import Entry, Store, is_safe_name
 from tuneline.tuning.engines.choice import open_tracker
 from tuneline.tuning.lookup import run_in
 from tuneline.tuning.search_run import SearchRun
+
+# A store may share its folder or bucket, and others call theirs `runs` and `pipelines` too.
+_IN_A_RUN = re.compile(
+    r"(run|claim|summary|cancel|lease|inputs)\.json(#\d+)?|(inputs|function|script)\.pkl|driver\.lock"
+    r"|(pages|tasks|units|reopenings|retired|cache|told|tensorboard|katib)(/.*)?",
+    re.DOTALL,
+)
+_LOCAL_PIPELINE_RUN = re.compile(r".*-\d{8}-\d{6}-[0-9a-f]{6}")
+_IN_A_SERVERS_RUN = re.compile(r"cancel\.json|decisions(/.*)?")
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ def survey_runs(survey: Survey) -> None:
             survey.need_all_in(each.text)
             survey.needed |= {ENVIRONMENTS} if each.run.settings.backend != "local" else set()
     for each in found:
-        if each.ended and survey.is_old(each.entries) and each.folder.id not in survey.needed:
+        if _is_spent(survey, each):
             _offer(survey, each)
         else:
             survey.needed |= hashes_in(each.text)  # For `resume`, `retry_failed` and `rerun`.
@@ -55,8 +66,25 @@ def survey_pipeline_runs(survey: Survey, home: Store) -> None:
     there = replace(survey, store=home)  # It adds to the same lists.
     for name in home.children("pipelines"):
         entries = home.entries(prefix := f"pipelines/{name}")
-        if survey.is_old(entries):
+        ours = _LOCAL_PIPELINE_RUN.fullmatch(name) or _holds_only(_IN_A_SERVERS_RUN, prefix, entries)
+        if ours and survey.is_old(entries):
             there.offer("pipeline runs", prefix, name, entries)
+
+
+def _is_spent(survey: Survey, found: _Found) -> bool:
+    prefix, entries = found.folder.prefix, found.entries
+    if not found.ended or found.folder.id in survey.needed:
+        return False
+    if found.run:
+        return survey.is_old(entries)
+    # An Experiment from the Katib UI has no record here, so only its trials' silence tells of its end.
+    may_run = any(each.key.startswith(f"{prefix}/katib/indexes/") for each in entries)
+    return _holds_only(_IN_A_RUN, prefix, entries) and survey.is_old(entries, DAY if may_run else 0)
+
+
+def _holds_only(known: re.Pattern[str], prefix: str, entries: list[Entry]) -> bool:
+    names = (each.key.removeprefix(f"{prefix}/") for each in entries)
+    return all(name.endswith(PARTIAL) or known.fullmatch(name) for name in names)
 
 
 def _look(survey: Survey, folder: RunFolder) -> _Found:

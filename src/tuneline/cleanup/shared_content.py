@@ -8,6 +8,7 @@ from tuneline.files import PARTIAL
 from tuneline.holds import ENVIRONMENTS, HOLDS, SWEEPS
 
 _HASH = "[0-9a-f]{32}"
+_INTENT = re.compile(rf"\w+/\.?[0-9a-f]{{16}}(\.json(#\d+)?|{re.escape(PARTIAL)})")
 _IDLE_ENVIRONMENT_SECONDS = 400 * DAY  # Longer than any schedule's period.
 
 
@@ -42,6 +43,7 @@ def survey_strays(survey: Survey) -> None:
     """What killed processes leave. A living one's is never a day old."""
     store = survey.store
     partial = [each for each in store.entries("code") if each.key.endswith(PARTIAL)]
-    for entry in [*partial, *store.entries(HOLDS), *store.entries(SWEEPS)]:
+    intents = [each for each in store.entries(HOLDS) + store.entries(SWEEPS) if _INTENT.fullmatch(each.key)]
+    for entry in partial + intents:
         if survey.is_old([entry], DAY):
             survey.offer("leftovers", entry.key, entry.key, [entry])

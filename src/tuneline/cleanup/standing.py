@@ -65,9 +65,13 @@ def _all_on_server(settings: Settings) -> str:
 
     server = Server(settings)
     schedules = server.api.recurring_runs.recurring_run_service_list_recurring_runs
-    runs = server.rows(server.api.runs.run_service_list_runs, "runs", **server.scope)
+    runs = list(server.rows(server.api.runs.run_service_list_runs, "runs", **server.scope))
     rows = [*server.rows(schedules, "recurringRuns", **server.scope)]
     rows += [run for run in runs if run.get("state") not in _ENDED]
+    # `schedule list` shows what each one's last run decided.
+    runs.sort(key=lambda run: run.get("created_at", ""))
+    last = {run["recurring_run_id"]: run["run_id"] for run in runs if run.get("recurring_run_id")}
+    rows.append(last)
     for pipeline in uploaded.pipelines(server):
         rows += [
             uploaded.documents(server, each) for each in uploaded.versions(server, pipeline["pipeline_id"])

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from tuneline.files import PARTIAL, sync_path, walk
 from tuneline.settings import refuse_password
 from tuneline.store import Store
 
+Fetch = Callable[[Path], None]  # Puts all the files in a folder, or raises.
 INCOMPLETE = "TUNELINE_INCOMPLETE"  # A bucket cannot rename, so this is there until the last file is.
 
 
-def export_files(store: Store, prefix: str, target: str, overwrite: bool) -> str:
+def export_files(store: Store, fetch: Fetch, target: str, overwrite: bool) -> str:
     """Returns where they are."""
     target = target.removeprefix("file://")
     if not target or "\0" in target:
@@ -27,16 +29,16 @@ def export_files(store: Store, prefix: str, target: str, overwrite: bool) -> str
         raise InputError(f"{target} holds the store, or lies in it. Export to a folder of its own.")
     if is_bucket:
         refuse_password(place, "The target")
-        _to_bucket(store, prefix, Store(place, endpoint=store.endpoint, region=store.region), overwrite)
+        _to_bucket(fetch, Store(place, endpoint=store.endpoint, region=store.region), overwrite)
     else:
         try:
-            _to_folder(store, prefix, Path(place), overwrite)
+            _to_folder(fetch, Path(place), overwrite)
         except OSError as error:
             raise SetupError(f"Cannot export to {target}: {error.strerror}. Choose another folder.") from None
     return place
 
 
-def _to_folder(store: Store, prefix: str, target: Path, overwrite: bool) -> None:
+def _to_folder(fetch: Fetch, target: Path, overwrite: bool) -> None:
     if target.is_file():
         raise InputError(f"{target} is a file. Give a folder.")
     if Path.cwd().is_relative_to(target):
@@ -46,7 +48,7 @@ def _to_folder(store: Store, prefix: str, target: Path, overwrite: bool) -> None
         raise _taken(str(target))
     new, old = (target.with_name(f".{secrets.token_hex(8)}{PARTIAL}") for _ in range(2))
     try:
-        store.download_tree(prefix, new)
+        fetch(new)
         for name in walk(new):
             sync_path(new / name)
         if taken:
@@ -60,12 +62,12 @@ def _to_folder(store: Store, prefix: str, target: Path, overwrite: bool) -> None
             shutil.rmtree(spare, ignore_errors=True)
 
 
-def _to_bucket(store: Store, prefix: str, target: Store, overwrite: bool) -> None:
+def _to_bucket(fetch: Fetch, target: Store, overwrite: bool) -> None:
     there = target.list("")
     if there and INCOMPLETE not in there and not overwrite:
         raise _taken(target.url)
     with tempfile.TemporaryDirectory() as scratch:
-        store.download_tree(prefix, Path(scratch))
+        fetch(Path(scratch))
         names = [name for name in walk(Path(scratch)) if not name.endswith("/")]
         target.put(INCOMPLETE, b"")
         try:

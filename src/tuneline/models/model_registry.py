@@ -111,7 +111,9 @@ class ModelRegistry:
         It arrives whole or not at all. With `overwrite`, it replaces all that the target holds.
         """
         self._require_files(name, version := self.version(name, number))
-        return export_files(self._store, version.files, os.fspath(target), overwrite)
+        return export_files(
+            self._store, lambda into: self._fetch(name, version, into), os.fspath(target), overwrite
+        )
 
     @type_checked
     def uri(self, version: Version) -> str:
@@ -130,7 +132,7 @@ class ModelRegistry:
             self._require_files(name, version)
         if not os.path.isdir(target):
             try:
-                self._download(version, target)
+                self._download(name, version, target)
             except (OSError, ValueError) as error:
                 raise SetupError(f"Cannot download into {cache}: {error}. Give another cache.") from None
         return target
@@ -296,12 +298,18 @@ class ModelRegistry:
                 reason="DamagedRecord",
             )
 
-    def _download(self, version: Version, target: Path) -> None:
+    def _fetch(self, name: str, version: Version, into: Path) -> None:
+        try:
+            self._store.download_tree(version.files, into)
+        finally:  # `gc` takes the record first, so while that is there no file was missing.
+            self.version(name, version.number)
+
+    def _download(self, name: str, version: Version, target: Path) -> None:
         cache = Store(os.fspath(target.parent))  # For its sync, and so that git ignores it.
         cache.make_folders(cache.local_path(""))
         partial = Path(tempfile.mkdtemp(dir=target.parent))
         try:
-            self._store.download_tree(version.files, partial)
+            self._fetch(name, version, partial)
             cache.sync(partial.name)  # Else a power cut could leave empty files that count as downloaded.
             partial.rename(target)
         except OSError:
