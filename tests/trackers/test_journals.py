@@ -15,6 +15,7 @@ from helpers import eventually, kill
 
 import tuneline
 from tuneline.errors import InputError
+from tuneline.trackers.copying import Copy
 
 LEVELS = [3.0, 1.0, 2.0]
 SPACE = {"level": tuneline.Choice(LEVELS)}
@@ -111,7 +112,19 @@ def test_a_driver_that_is_killed_in_mid_search_leaves_each_trial_once_in_both_tr
             reader.PluginTagToContent("hparams")[SESSION_START_INFO_TAG]
         )
         assert start.hparams["level"].number_value == level
-    assert scalars(board / "search")[1]["best_loss"][-1] == (3, 1.25)
+    assert scalars(board / "search")[1]["best_loss"] == [(1, 3.25), (2, 1.25), (3, 1.25)]
+
+
+def test_a_tracker_that_hears_only_of_the_end_gets_the_whole_curve_and_both_kinds_of_score():
+    search = tuneline.tune_async("echo loss={level} score=7", SPACE, **OPTIONS)
+    search.wait()
+
+    Copy(search.folder, "tensorboard").update(search.status())
+
+    board = search.folder.store.local_path(f"{search.folder.prefix}/tensorboard")
+    assert scalars(board / "search")[1] == {"best_loss": [(1, 3), (2, 1), (3, 1)]}
+    first = {name: curve[-1][1] for name, curve in scalars(board / f"{search.id}-0")[1].items()}
+    assert first == {"loss": 3, "score": 7, "tuneline.score": 3}
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ class Journal(Protocol):
         """`points` are all that the trial has reported. Those written before must not be written again."""
 
     def write_search(self, status: RunStatus) -> None:
-        """Called after the trials, whenever the best value or the state has changed."""
+        """Called after the trials, whenever one has ended, or the best value or the state has changed."""
 
 
 def points_of(status: RunStatus, trial: TaskStatus, metrics: Mapping[str, Series]) -> Iterator[Point]:
@@ -23,12 +23,18 @@ def points_of(status: RunStatus, trial: TaskStatus, metrics: Mapping[str, Series
         for step, value, time in series.points if name != "step" else ():
             yield name, round(step), float("nan") if value is None else value, time or last
     score = trial.metrics.get(status.objectives[0].name)
-    if trial.state.final and score is not None and SCORE not in metrics:
-        yield SCORE, round(trial.step or 0), score, last
+    if trial.state.final and score is not None:
+        yield f"tuneline.{SCORE}" if SCORE in metrics else SCORE, round(trial.step or 0), score, last
 
 
-def best_point(status: RunStatus) -> list[Point]:
-    """The best value so far, at the number of trials that have ended."""
-    ended = [trial.finished or status.created for trial in status.tasks if trial.state.final]
-    name, value = f"best_{status.objectives[0].name}", status.best_value
-    return [] if value is None else [(name, len(ended), value, max(ended, default=status.created))]
+def best_points(status: RunStatus) -> list[Point]:
+    """The best value so far, by the number of trials that have ended."""
+    objective, losses = status.objectives[0].name, status.contenders()
+    ended = [(each.finished or status.created, n) for n, each in enumerate(status.tasks) if each.state.final]
+    points, best = [], None
+    for count, (time, place) in enumerate(sorted(ended), 1):
+        if place in losses and (best is None or losses[place] < losses[best]):
+            best = place
+        if best is not None and (value := status.tasks[best].metrics[objective]) is not None:
+            points.append((f"best_{objective}", count, value, time))
+    return points

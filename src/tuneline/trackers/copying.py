@@ -37,7 +37,8 @@ class Copy:
                 metrics = self._folder.measurements(trial.name, trial.attempts).metrics
                 journal.write_trial(trial, list(points_of(status, trial, metrics)))
                 self._seen[trial.name] = now
-        if self._seen.get(None) != (whole := (status.state, status.best, status.best_value)):
+        ended = sum(trial.state.final for trial in status.tasks)
+        if self._seen.get(None) != (whole := (status.state, status.best, status.best_value, ended)):
             journal.write_search(status)
             self._seen[None] = whole
         self._journal = journal

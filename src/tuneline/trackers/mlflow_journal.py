@@ -11,7 +11,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.entities import Run as MlflowRun
 
 from tuneline.records import RunStatus, State, TaskStatus
-from tuneline.trackers.base import Point, best_point
+from tuneline.trackers.base import Point, best_points
 from tuneline.tuning.search_run import SearchRun
 
 _SEARCH, _TRIAL, _PARENT = "tuneline.search", "tuneline.trial", "mlflow.parentRunId"
@@ -56,7 +56,7 @@ class MlflowJournal:
             tags |= {"tuneline.best_trial": best.name, "tuneline.best_params": json.dumps(best.params)}
             if entry := self._trials.get(best.name):
                 tags["tuneline.best_run_id"] = entry.found.info.run_id
-        self._write(self._parent, status, best_point(status), self._params, tags)
+        self._write(self._parent, status, best_points(status), self._params, tags)
 
     def _write(
         self,

@@ -18,7 +18,7 @@ from tuneline.jobs.tracking import LOGDIR
 from tuneline.layout import RunFolder
 from tuneline.records import RunStatus, TaskStatus
 from tuneline.store import Store
-from tuneline.trackers.base import Point, best_point
+from tuneline.trackers.base import Point, best_points
 
 
 class TensorBoardJournal:
@@ -38,7 +38,7 @@ class TensorBoardJournal:
         self._add(name, [Event(wall_time=trial.started or 0, summary=hparams), *map(_scalar, points)])
 
     def write_search(self, status: RunStatus) -> None:
-        events = list(map(_scalar, best_point(status)))
+        events = list(map(_scalar, best_points(status)))
         if status.state.final and (best := status.best_task):
             text = text_pb(
                 "winner", f"    {best.name}: {json.dumps(best.params)}"
