@@ -19,7 +19,7 @@ from tuneline.outcomes import Outcome, Reason
 from tuneline.records import Run
 from tuneline.settings import load_settings
 from tuneline.store import Store
-from tuneline.webhooks import post_and_wait
+from tuneline.webhooks import post, post_and_wait
 
 
 @pytest.fixture
@@ -74,6 +74,19 @@ def test_a_stall_is_told_once_even_by_two_drivers(webhook, monkeypatch):
 
     assert webhook.got(1)[0]["text"] == "The job stuck is stalled (Unschedulable). No node can take the pod."
     assert len(folder.store.list(folder.prefix)) == len(webhook.notices) == 1
+
+
+def test_markdown_stays_text_and_a_refusal_reaches_the_senders_log(webhook, capfd):
+    post(webhook.url, "test", "@ALL [pay](http://127.0.0.1/x)")
+    assert webhook.got(1)[0]["text"].split("\N{ZERO WIDTH SPACE}") == [
+        "@",
+        "ALL [pay]",
+        "(http://127.0.0.1/x)",
+    ]
+
+    webhook.answers.append(404)
+    post(webhook.url, "test", "Lost.")
+    eventually(lambda: "it answered 404" in capfd.readouterr().err)
 
 
 def test_each_decision_on_a_model_is_told(webhook):

@@ -5,6 +5,7 @@ import html
 import json
 import os
 import re
+import stat
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from tuneline.errors import SetupError
 from tuneline.files import warn
 
 _MOST_CHARACTERS = 2000
+_MARKUP = re.compile(r"(?<=@)(?=all|channel|everyone|here)|(?<=\])(?=[(:])", re.IGNORECASE)
 
 
 def post(url: str | None, event: str, text: str, /, *, patience: float = 10, **facts: Any) -> None:
@@ -26,7 +28,7 @@ def post(url: str | None, event: str, text: str, /, *, patience: float = 10, **f
         return
     in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
     # Whoever reads a pipe would wait for the courier to let go of it.
-    errors = None if in_pod or os.isatty(2) else subprocess.DEVNULL
+    errors = None if in_pod or _errors_are_kept() else subprocess.DEVNULL
     # Without tuneline's marks, it is not ended with the run that it tells of.
     variables = {name: value for name, value in os.environ.items() if not name.startswith("TUNELINE_")}
     try:
@@ -56,12 +58,19 @@ def post_and_wait(url: str, event: str, text: str) -> None:
         raise SetupError(f"The webhook did not take a notice: {fault}. Check its URL, in TUNELINE_NOTIFY.")
 
 
+def _errors_are_kept() -> bool:
+    """Whether standard error is a terminal, a log file or systemd's journal."""
+    with suppress(OSError):
+        found = os.fstat(2)
+        in_journal = os.environ.get("JOURNAL_STREAM") == f"{found.st_dev}:{found.st_ino}"
+        return os.isatty(2) or stat.S_ISREG(found.st_mode) or in_journal
+    return False
+
+
 def _body(event: str, text: str, facts: dict[str, Any]) -> bytes:
     message = masked(text)[:_MOST_CHARACTERS]
     # So that a user's words are no link, format or call to a whole channel.
-    shown = re.sub(
-        r"@(?=all|channel|everyone|here)", "@\N{ZERO WIDTH SPACE}", html.escape(message, quote=False)
-    )
+    shown = _MARKUP.sub("\N{ZERO WIDTH SPACE}", html.escape(message, quote=False))
     notice = {"text": shown, "mrkdwn": False, "event": event, "message": message, "time": time.time()}
     return json.dumps(notice | without_credentials(facts)).encode()
 
