@@ -16,7 +16,7 @@ from package_index import PackageIndex, made_up
 import tuneline
 from tuneline.environments.bootstrap import UNFIT
 from tuneline.environments.container import BOOTSTRAPPED_PYTHON, launch
-from tuneline.environments.own_copy import send_own_copy
+from tuneline.environments.own_copy import send_own_copy, source_key
 from tuneline.settings import Settings
 from tuneline.store import Store
 
@@ -34,9 +34,9 @@ print(travelled.local(versions.local()))
 """
 
 
-def in_pod(python, *arguments, **given):
+def in_pod(python, *arguments, extras=(), **given):
     settings = Settings(store=str(Path("store").absolute()), **given)
-    env = launch(settings, "task").variables | {"TUNELINE_STORE": settings.store}
+    env = launch(settings, "task", extras=extras).variables | {"TUNELINE_STORE": settings.store}
     env["TMPDIR"] = tempfile.mkdtemp(dir=Path.cwd())
     command = [python, *BOOTSTRAPPED_PYTHON[1:], *arguments]
     return subprocess.run(command, env=env, capture_output=True, text=True)
@@ -69,6 +69,8 @@ def test_the_users_code_sees_the_images_packages_and_tuneline_its_own(image):
         index.requests.clear()
         runner = in_pod(image, "-m", "tuneline.runtime.runner", "absent", "u0", **given)
         assert runner.stderr.startswith("No run 'absent' is in")
+        probe = in_pod(image, "-m", "tuneline.jobs.kubernetes.probe", source_key(), **given)
+        assert json.loads(probe.stdout)["store"] == "", probe.stderr
         assert index.requests == []
     assert sorted(Path("image").rglob("*.py")) == before
 
@@ -79,6 +81,19 @@ def test_an_image_that_holds_tuneline_needs_neither_store_nor_index():
     file, *variables = done.stdout.split()
     assert file == tuneline.__file__
     assert [name for name in variables if name.startswith(("TUNELINE", "PYTHON"))] == ["TUNELINE_STORE"]
+
+
+def test_an_image_whose_tuneline_lacks_an_extra_will_not_do(image):
+    packages = sysconfig.get_path("purelib", "venv", {"base": "image"})
+    write_files({f"{packages}/tuneline.py": ""})
+
+    assert in_pod(image, "-c", "pass").returncode == 0
+    assert ".zip is missing" in in_pod(image, "-c", "pass", extras=["report"]).stderr
+
+
+def test_an_extra_that_is_newer_than_the_installation_is_refused():
+    with pytest.raises(tuneline.SetupError, match="run again: pip install"):
+        launch(Settings(), "search", extras=["newer"])
 
 
 def test_a_store_without_tunelines_copy_is_named(image):

@@ -102,7 +102,8 @@ def get_from_bucket(url: str, key: str) -> bytes:
 
 def start(recipe: "dict[str, Any]") -> None:
     env, store = dict(os.environ), os.environ["TUNELINE_STORE"]
-    found = map(importlib.util.find_spec, ["tuneline"] + ["kfp"] * (recipe["role"] == "step"))
+    needed = ["tuneline", *recipe["extras"]] + ["kfp"] * (recipe["role"] == "step")
+    found = map(importlib.util.find_spec, needed)
     if all(each and each.origin for each in found) and "TUNELINE_REQUIREMENTS" not in env:
         os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
     if sys.hexversion < 0x030B0000:

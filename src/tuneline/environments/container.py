@@ -11,6 +11,7 @@ from tuneline.environments import bootstrap
 from tuneline.environments.layers import digest
 from tuneline.environments.own_copy import Role, needs, source_key
 from tuneline.environments.reader_maps import PARTS
+from tuneline.errors import SetupError
 from tuneline.settings import Settings
 
 BOOTSTRAPPED_PYTHON = ("python3", "-c", 'import os; exec(os.environ["TUNELINE_BOOTSTRAP"])')
@@ -37,8 +38,14 @@ def default_image() -> str:
 def launch(settings: Settings, role: Role, *, tasks: bool = True, extras: Sequence[str] = ()) -> Launch:
     """Contacts nothing. The pod needs `send_own_copy`, and the settings' requirements must be `resolved`.
 
-    `tasks` says whether a driver is to build the environment of its tasks too. `extras` are tuneline's.
+    `tasks` says whether a driver is to build the environment of its tasks too. `extras` are tuneline's,
+    each named as the module that it brings.
     """
+    if unknown := sorted(set(extras) - needs()["extras"].keys()):
+        raise SetupError(
+            f"tuneline was installed before it had the extra {unknown[0]}. In its clone, run again: "
+            "pip install -e ."
+        )
     image = settings.image or default_image()
     reader = [f"{name}=={needs()['versions'][name]}" for name in _READER]
     maps = f"tuneline-reader-{digest(reader)[:10]}"

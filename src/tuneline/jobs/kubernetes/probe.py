@@ -7,8 +7,6 @@ import json
 import os
 import sys
 
-from tuneline.cluster.apiserver import Cluster
-from tuneline.cluster.rbac import missing_rights
 from tuneline.credentials import NOTIFY
 from tuneline.errors import TunelineError
 from tuneline.settings import Settings, load_settings
@@ -27,6 +25,9 @@ def main() -> None:
     except TunelineError as error:
         report["store"] = str(error)
     if "--rights" in flags:
+        from tuneline.cluster.apiserver import Cluster  # A task's pod lacks its libraries.
+        from tuneline.cluster.rbac import missing_rights
+
         try:
             report["rights"] = missing_rights(Cluster(Settings()), "jobs")
         except TunelineError as error:
