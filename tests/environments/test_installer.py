@@ -59,3 +59,16 @@ def test_a_preferred_version_gives_way_to_the_image(install):
 def test_a_conflict_with_the_image_is_told_in_the_resolvers_words(install):
     with pytest.raises(Unfit, match=r"(?s)No solution found.*grid>=2.*image's grid may be replaced only if"):
         install("tables")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "words"),
+    [
+        (["compass @ git+https://code.invalid/compass"], "image that has git"),
+        (["--find-links ${WHEELS}", "absent"], "no variable WHEELS"),
+    ],
+)
+def test_what_only_the_users_machine_has_is_named(install, monkeypatch, wanted, words):
+    monkeypatch.setenv("PATH", "/nowhere")
+    with pytest.raises(Unfit, match=words):
+        install(*wanted)

@@ -9,6 +9,8 @@ from package_index import PackageIndex
 
 import tuneline
 from tuneline import InputError
+from tuneline.environments.installer import name_of
+from tuneline.environments.own_copy import needs
 from tuneline.environments.requirement_files import resolved
 from tuneline.settings import load_settings
 
@@ -48,7 +50,7 @@ def test_a_requirements_file_as_people_write_it(encoding):
         "quill ; sys_platform == 'linux'",
         "abacus>=2",
         "easel",
-        "pandas>=2.1",
+        *needs()["extras"]["dataframe"],
         "git+https://code.invalid/compass@v1",
         "ruler==1.0 --hash=sha256:00ff",
         "sextant @ git+ssh://git@code.invalid/sextant#subdirectory=python",
@@ -62,6 +64,24 @@ def test_a_profiles_file_is_beside_it_and_a_call_replaces_it(monkeypatch):
     assert lines(None) == ["abacus>=2"]
     assert lines(["easel", "../pyproject.toml"]) == ["easel", "abacus>=2"]
     assert lines([]) == []
+
+
+def test_neither_the_project_nor_a_file_is_taken_for_a_package():
+    extras = '[project.optional-dependencies]\nall = ["Mine[two_d]"]\ntwo-d = ["easel", "mine[all]"]\n'
+    write_files({"pyproject.toml": PROJECT + extras, "requirements.lock": "-e .[all]\nruamel.yaml"})
+
+    assert lines("requirements.lock") == ["abacus>=2", "easel", "ruamel.yaml"]
+    with pytest.raises(InputError, match=r"cannot read environment\.yml"):
+        lines("environment.yml")
+
+
+@pytest.mark.parametrize(
+    "line", ["-e ./clone[dataframe]", "git+https://code.invalid/t#egg=tuneline[dataframe]"]
+)
+def test_tunelines_extras_count_wherever_it_comes_from(line):
+    write_files({"clone/src/tuneline/version.py": ""})
+
+    assert list(map(name_of, lines([line]))) == ["pandas"]
 
 
 def test_a_lock_gives_its_pins_for_every_platform_and_no_development_tools():
@@ -94,6 +114,11 @@ def test_a_lock_gives_its_pins_for_every_platform_and_no_development_tools():
         ("pyproject.toml", PROJECT + "[tool.uv.sources]\nabacus = {path = '..'}", "Give its uv.lock"),
         ("pyproject.toml", "[project", "not valid TOML"),
         ("poetry.lock", "", "is not a uv.lock"),
+        ("pyproject.toml", PROJECT + "[tool.uv]\nindex-url = 'https://own.invalid'", "tool.uv. where"),
+        ("pyproject.toml", PROJECT + "[[tool.poetry.source]]\nname = 'own'", "tool.poetry. where"),
+        ("r.txt", "abacus-1.0-py3-none-any.whl", "is on this machine"),
+        ("r.txt", "base.txt", "Write -r before it"),
+        ("r.txt", "-r https://code.invalid/r.txt", "cannot be used in a pod"),
     ],
 )
 def test_what_a_pod_could_not_install_is_refused_before_anything_is_stored(name, text, words):

@@ -62,7 +62,7 @@ def install(
         named = set(re.findall(r"([a-z0-9][a-z0-9-]*)(?:\[\S*\]|\{[^}]*\})?==", said))
         blamed = named & liked.keys() or named & held.keys() & set(replaceable)
         if not blamed:
-            raise Unfit(_explained(said, sorted(named & held.keys())))
+            raise Unfit(_explained(said, wanted, sorted(named & held.keys())))
         held, liked = ({name: each[name] for name in each.keys() - blamed} for each in (held, liked))
     for mark in folder.glob(f"*.dist-info/{_STUB}"):
         shutil.rmtree(mark.parent)
@@ -108,10 +108,17 @@ def _uv(folder: Path, wanted: Sequence[str], versions: Mapping[str, str]) -> str
     return done.stderr.strip() or f"uv exited with code {done.returncode}." if done.returncode else None
 
 
-def _explained(said: str, held: list[str]) -> str:
+def _explained(said: str, wanted: Sequence[str], held: list[str]) -> str:
+    fix = "Check requirements, and package_index."
+    if "Git executable not found" in said:
+        fix = "Use an image that has git, such as python's without -slim, or give the URL of an archive."
+    elif unset := sorted(set(re.findall(r"\$\{(\w+)\}", "\n".join(wanted))) - os.environ.keys()):
+        fix = (
+            f"The pod that installs has no variable {', '.join(unset)}. Use package_index_secret, or give "
+            "every pod a Secret with the setting pod."
+        )
+    elif held:
+        fix = f"The image's {', '.join(held[:8])} may be replaced only if requirements names it."
     if len(said) > _MOST_SAID:
         said = f"{said[: _MOST_SAID // 3]} ... {said[-2 * _MOST_SAID // 3 :]}"
-    fix = "Check requirements, and package_index."
-    if held:
-        fix = f"The image's {', '.join(held[:8])} may be replaced only if requirements names it."
     return f"The packages cannot be installed. {said}\n{fix}"

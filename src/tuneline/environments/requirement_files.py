@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sysconfig
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,14 +21,24 @@ from tuneline.errors import InputError, SetupError, did_you_mean
 from tuneline.settings import Settings, is_requirements_file
 from tuneline.text import pasted_character, read_text
 
+Table = dict[str, Any]
+
 _MOST_BYTES = 100_000  # They travel in one variable, and Linux allows that 128 KiB.
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[ =]*(.*)")
 _LONG = {"-r": "--requirement", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _PLACES = ("--index-url", "--extra-index-url", "--find-links")
 _SWITCHES = ("--no-index", "--no-binary", "--only-binary")
-_FOLDER = re.compile(r"(?P<path>[./~].*?)(\[(?P<extras>[\w, .-]*)\])?")
+_FOLDER = re.compile(r"(?P<path>[./~].*?)(\[[\w, .-]*\])?")
 _NAMELESS = re.compile(r"(git\+\w+|https?)://")
-_OTHER_FILE = re.compile(r"\.(py|cfg|ya?ml|json)$|Pipfile|requirements")
+_ARCHIVE = re.compile(r"[^:@]*\.(whl|tar\.gz|zip)(\[.*\])?")
+_OTHER_TOOLS = re.compile(r"(.*/)?(setup\.(py|cfg)|(environment|env|conda)\.ya?ml|Pipfile|requirements/?)")
+_OTHER_FILE = re.compile(r"\.(py|cfg|ya?ml|json|pip|txt)$|requirements", re.IGNORECASE)
+_WHENCE = {
+    "uv": {"index", "index-url", "extra-index-url", "find-links", "no-index"}
+    | {"override-dependencies", "constraint-dependencies"},
+    "poetry": {"source"},
+    "pdm": {"source"},
+}
 _LOCK_IT = "Give its uv.lock, or export a requirements.txt."
 
 
@@ -37,7 +48,8 @@ def resolved(settings: Settings) -> Settings:
     for entry in settings.requirements:
         if is_requirements_file(entry):
             lines += _of_file(Path(entry), settings, ())
-        elif _OTHER_FILE.search(entry) and os.path.isfile(entry):  # Else an index would be asked for it.
+        elif _OTHER_TOOLS.fullmatch(entry) or (_OTHER_FILE.search(entry) and os.path.isfile(entry)):
+            # An index would be asked for it. Its ending alone says little: ruamel.yaml is a package.
             raise InputError(f"requirements cannot read {entry}. Give a .txt, pyproject.toml or uv.lock.")
         else:
             lines += _of_line(entry.strip(), "requirements", Path.cwd(), settings, ())
@@ -73,7 +85,8 @@ def _of_file(path: Path, settings: Settings, reading: tuple[Path, ...]) -> Itera
     if path.suffix == ".toml":
         yield from _of_project(path, (), settings, reading)
         return
-    text = _exported(path, settings) if path.suffix == ".lock" else read_text(path)
+    is_lock = path.suffix == ".lock" and not path.name.startswith("requirements")  # Rye's is plain text.
+    text = _exported(path, settings) if is_lock else read_text(path)
     pending = ""
     for number, line in enumerate(f"{text}\n".split("\n"), 1):
         pending += re.sub(r"(^|\s)#.*", "", line)
@@ -95,7 +108,7 @@ def _of_line(
     found = _OPTION.fullmatch(line)
     option, value = (_LONG.get(found[1], found[1]), found[2]) if found else (None, line)
     local = _FOLDER.fullmatch(value)
-    if option == "--requirement":
+    if option == "--requirement" and "://" not in value:
         yield from _of_file(folder / value, settings, reading)
     elif option in _SWITCHES or (option in _PLACES and value.startswith(("https://", "http://"))):
         yield f"{option} {value}".strip()
@@ -103,47 +116,65 @@ def _of_line(
         raise refusal("cannot be used in a pod. Leave it out, or list what it stands for.")
     elif local and (folder / local["path"]).resolve() == folder.resolve():
         # The project's own code travels in the snapshot.
-        extras = re.findall(r"[\w.-]+", local["extras"] or "")
-        yield from _of_project(folder / "pyproject.toml", extras, settings, reading)
-    elif name_of(value) != "tuneline" and (local or "file:" in value):
-        if not _is_tuneline(folder / local["path"] if local else None):
-            raise refusal("is on this machine. Leave it out, and send its code with the project or include.")
+        yield from _of_project(folder / "pyproject.toml", _extras_of(value), settings, reading)
+    elif _is_tuneline(value, folder / local["path"] if local else None):  # It comes from the client.
+        for extra in sorted(_extras_of(value)):
+            if extra not in needs()["extras"]:
+                raise refusal(f"names no extra of tuneline.{did_you_mean(extra, needs()['extras'])}")
+            yield from needs()["extras"][extra]
+    elif local or "file:" in value or _ARCHIVE.fullmatch(value):
+        raise refusal("is on this machine. Leave it out, and send its code with the project or include.")
     elif _NAMELESS.match(value):
-        yield from [] if re.search(r"egg=tuneline(?![\w-])", value) else [value]
+        yield value
+    elif is_requirements_file(value):
+        raise refusal("is a file. Write -r before it.")
     elif value:
         try:
-            requirement = Requirement(_without_hashes(value))
+            Requirement(_without_hashes(value))
         except InvalidRequirement:
             odd = pasted_character(line)
             fix = f"Replace the {odd}." if odd else "Write one like numpy>=2, or a URL."
             raise refusal(f"is not a requirement. {fix}") from None
-        if name_of(requirement.name) != "tuneline":
-            yield value
-            return
-        for extra in sorted(requirement.extras):  # tuneline itself comes from the client.
-            if extra not in needs()["extras"]:
-                raise refusal(f"names no extra of tuneline.{did_you_mean(extra, needs()['extras'])}")
-            yield from needs()["extras"][extra]
+        yield value
 
 
 def _of_project(
     path: Path, extras: Sequence[str], settings: Settings, reading: tuple[Path, ...]
 ) -> Iterator[str]:
     document = _read_toml(path)
-    project, uv = document.get("project", {}), document.get("tool", {}).get("uv", {})
+    project, tools = document.get("project", {}), document.get("tool", {})
     if not (isinstance(project, dict) and isinstance(project.get("dependencies"), list)):
         raise InputError(f"{path} has no list of dependencies under [project]. {_LOCK_IT}")
-    lines = list(project["dependencies"])
-    for extra in extras:
-        if extra not in project.get("optional-dependencies", {}):
-            raise InputError(f"{path} has no extra {extra!r} under [project.optional-dependencies].")
-        lines += project["optional-dependencies"][extra]
+    lines = [*_listed(path, project, project["dependencies"], ()), *_of_extras(path, project, extras, ())]
     # By its name alone, another package would be installed in place of such a one.
-    redirected = set(map(name_of, uv.get("sources", {}))) & set(map(name_of, map(str, lines))) - {"tuneline"}
-    if redirected or uv.keys() & {"index", "override-dependencies", "constraint-dependencies"}:
-        raise InputError(f"{path} says under [tool.uv] where packages come from, or which. {_LOCK_IT}")
+    sources = set(map(name_of, tools.get("uv", {}).get("sources", {})))
+    redirected = sources & set(map(name_of, lines)) - {"tuneline"}
+    for tool, keys in _WHENCE.items():
+        if tools.get(tool, {}).keys() & keys or (tool == "uv" and redirected):
+            raise InputError(
+                f"{path} says under [tool.{tool}] where packages come from, or which. {_LOCK_IT}"
+            )
     for line in lines:
-        yield from _of_line(str(line).strip(), str(path), path.parent, settings, reading)
+        yield from _of_line(line, str(path), path.parent, settings, reading)
+
+
+def _listed(path: Path, project: Table, entries: Sequence[object], seen: tuple[str, ...]) -> Iterator[str]:
+    """A project may name its own extras, and must then not be looked up in an index."""
+    for line in (str(entry).strip() for entry in entries):
+        if name_of(line) != name_of(str(project.get("name"))):
+            yield line
+        elif ";" in line:
+            raise InputError(f"{path} names itself with a marker, in {line!r}. {_LOCK_IT}")
+        else:
+            yield from _of_extras(path, project, _extras_of(line), seen)
+
+
+def _of_extras(path: Path, project: Table, extras: Sequence[str], seen: tuple[str, ...]) -> Iterator[str]:
+    known = {name_of(name): entries for name, entries in project.get("optional-dependencies", {}).items()}
+    for extra in (each for each in map(name_of, extras) if each not in seen):
+        if extra not in known:
+            raise InputError(f"{path} has no extra {extra!r} under [project.optional-dependencies].")
+        yield from _listed(path, project, known[extra], (*seen, extra))
 
 
 def _exported(path: Path, settings: Settings) -> str:
@@ -151,7 +182,8 @@ def _exported(path: Path, settings: Settings) -> str:
     if path.name != "uv.lock":
         raise InputError(f"{path} is not a uv.lock. Export a requirements.txt from it.")
     sources = [package.get("source", {}) for package in _read_toml(path, large=True).get("package", [])]
-    if not (uv := shutil.which("uv")):
+    # pip puts it beside this Python, which a notebook's or a scheduler's PATH may lack.
+    if not (uv := shutil.which("uv") or shutil.which("uv", path=sysconfig.get_path("scripts"))):
         raise SetupError(f"Reading {path} needs uv. Install it with: pip install uv")
     flags = ["--frozen", "--no-hashes", "--no-default-groups", "--no-emit-workspace", "--no-annotate"]
     done = subprocess.run(
@@ -170,7 +202,7 @@ def _exported(path: Path, settings: Settings) -> str:
     return "\n".join([done.stdout, *options, *(f"--extra-index-url {url}" for url in indexes[1:])])
 
 
-def _read_toml(path: Path, *, large: bool = False) -> dict[str, Any]:
+def _read_toml(path: Path, *, large: bool = False) -> Table:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig") if large else read_text(path))
     except OSError as error:
@@ -179,9 +211,16 @@ def _read_toml(path: Path, *, large: bool = False) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _is_tuneline(folder: Path | None) -> bool:
-    """Whether it is a clone, which is how a project depends on tuneline."""
-    return folder is not None and (folder / "src" / "tuneline" / "version.py").exists()
+def _is_tuneline(line: str, folder: Path | None) -> bool:
+    """By its name, or as the folder of a clone."""
+    if folder:
+        return (folder / "src" / "tuneline" / "version.py").exists()
+    return bool(re.search(r"(^|egg=)tuneline(?![\w.-])", line, re.IGNORECASE))
+
+
+def _extras_of(line: str) -> list[str]:
+    found = re.search(r"\[([\w, .-]*)\]", line)
+    return re.findall(r"[\w.-]+", found[1]) if found else []
 
 
 def _without_hashes(line: str) -> str:
