@@ -1,5 +1,6 @@
 """The labels, taints and resources by which each provider's clusters know their accelerators."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ GKE_GPU = "cloud.google.com/gke-accelerator"
 GKE_TPU = "cloud.google.com/gke-tpu-accelerator"
 GKE_TOPOLOGY = "cloud.google.com/gke-tpu-topology"
 GKE_POOL = "cloud.google.com/gke-nodepool"
+_GKE_POLICY = "cloud.google.com/placement-policy-name"
 AKS_GPU = "kubernetes.azure.com/accelerator"
 NVIDIA_GPU = "nvidia.com/gpu.product"
 MODEL_LABELS = {
@@ -47,6 +49,15 @@ class Placement:
             {"key": key, "operator": operator, "values": list(values)}
             for operator, labels in (("In", self.any_of), ("NotIn", self.none_of))
             for key, values in labels.items()
+        ]
+
+    def contradictions(self, selector: Mapping[str, str]) -> list[str]:
+        """The labels of a node selector that lead to other hardware than this, or to no node at all."""
+        allowed = self.any_of | {key: [value] for key, value in self.selectors.items() if key != _GKE_POLICY}
+        return [
+            f"{key}={value}"
+            for key, value in selector.items()
+            if value not in allowed.get(key, [value]) or value in self.none_of.get(key, [])
         ]
 
     def apply(self, pod: dict[str, Any], container: dict[str, Any]) -> None:
@@ -128,4 +139,4 @@ def _select_tpu(place: Placement, accelerator: Accelerator, provider: str) -> No
         )
     place.selectors |= {GKE_TPU: str(accelerator.label), GKE_TOPOLOGY: str(accelerator.topology)}
     if policy := workload_policy(accelerator):
-        place.selectors["cloud.google.com/placement-policy-name"] = policy
+        place.selectors[_GKE_POLICY] = policy

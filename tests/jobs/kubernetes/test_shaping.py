@@ -123,6 +123,45 @@ def test_the_driver_waits_for_no_accelerators_node_and_is_not_shut_out_of_their_
     ]
 
 
+@pytest.mark.parametrize("zones", [[], [{"key": "zone", "operator": "In", "values": ["a"]}]])
+def test_the_driver_takes_no_device_from_a_patch(workspace, zones):
+    model = {"key": "nvidia.com/gpu.product", "operator": "In", "values": ["X", "Y"]}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [model, *zones]}]}
+    patch = {
+        "runtimeClassName": "nvidia",
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+        "resourceClaims": [{"name": "card", "resourceClaimTemplateName": "one-card"}],
+        "containers": [{"resources": {"claims": [{"name": "card"}]}}],
+    }
+    sweep = run({"accelerator": "gpu-any"}, pod=patch)
+
+    driver = next(templates(driver_job(sweep)))["spec"]
+    assert not driver.keys() & {"runtimeClassName", "resourceClaims"}
+    assert "claims" not in driver["containers"][0]["resources"]
+    left = [{"nodeSelectorTerms": [{"matchExpressions": zones}]}] if zones else []
+    assert list(driver["affinity"]["nodeAffinity"].values()) == left
+    assert len(driver.get("tolerations", [])) == len(zones)
+    assert all(task_pod(sweep)[field] == patch[field] for field in patch.keys() - {"containers"})
+
+
+@pytest.mark.parametrize(
+    ("options", "provider", "label"),
+    [
+        ({"accelerator": "gpu-l4"}, "gke", "cloud.google.com/gke-accelerator=nvidia-tesla-t4"),
+        ({"accelerator": "gpu-l4"}, "nvidia", "nvidia.com/gpu.product=Tesla-T4"),
+        ({"spot": True}, "eks", "karpenter.sh/capacity-type=on-demand"),
+        ({}, "eks", "karpenter.sh/capacity-type=spot"),
+    ],
+)
+def test_a_selector_may_not_lead_to_other_hardware_than_was_asked_for(workspace, options, provider, label):
+    selector = dict([label.split("=")])
+    for given in ({"node_selector": selector}, {"pod": {"nodeSelector": selector}}):
+        with pytest.raises(InputError, match=f"{label} contradicts"):
+            task_pod(run(options, provider=provider, **given))
+    agreed = {"accelerator": "gpu-any", "spot": label.endswith("=spot")}
+    assert task_pod(run(agreed, provider=provider, node_selector=selector))["nodeSelector"] == selector
+
+
 def test_pods_ask_for_their_azure_identity_unless_they_have_a_key(workspace):
     assert "azure.workload.identity/use" in json.dumps(driver_job(run(store="az://models/p")))
     assert "azure.workload.identity/use" not in json.dumps(

@@ -8,7 +8,8 @@ from tuneline.cluster.resources import Object
 from tuneline.credentials import NOTIFY
 from tuneline.environments.container import BOOTSTRAPPED_PYTHON, LOGIN_FOLDER, READER_FOLDER, Launch, launch
 from tuneline.environments.own_copy import Role
-from tuneline.jobs.kubernetes.shaping import shape_helper, shape_task
+from tuneline.errors import InputError
+from tuneline.jobs.kubernetes.shaping import node_selector, shape_helper, shape_task
 from tuneline.pod_patches import MAIN
 from tuneline.records import Run
 from tuneline.settings import Settings
@@ -40,7 +41,14 @@ def pod_user(settings: Settings) -> int | None:
 
 
 def task_placement(run: Run) -> Placement:
-    place = placement(parse_accelerator(run.options.accelerator), run.options.spot, run.settings.provider)
+    accelerator = parse_accelerator(run.options.accelerator)
+    place = placement(accelerator, run.options.spot, run.settings.provider)
+    if labels := place.contradictions(node_selector(run.settings)):
+        spot = "with" if run.options.spot or accelerator.spot else "without"
+        raise InputError(
+            f"The node selector {', '.join(labels)} contradicts {accelerator.name} {spot} spot. Take it out "
+            "of the call or the profile, or make them agree. With gpu-any, the selector chooses the model."
+        )
     if place.resources and run.settings.check_accelerator and not run.has_trainer:
         place.notices.append(
             "A hand-written trial runs its own command, so tuneline cannot check that it uses "

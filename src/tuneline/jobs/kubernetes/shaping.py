@@ -11,6 +11,12 @@ from tuneline.settings import Settings
 
 _AZURE_IDENTITY = {"azure.workload.identity/use": "true"}
 _ACCELERATOR_LABEL = re.compile(r"gpu|tpu|accelerator|nvidia")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def node_selector(settings: Settings) -> dict[str, str]:
+    """The labels that the settings ask of a node, in either of their two ways."""
+    return dict(without_nones(_table(_patch(settings), "spec", "nodeSelector")))
 
 
 def shape_task(template: Object, settings: Settings, container: str = MAIN) -> None:
@@ -28,15 +34,50 @@ def shape_helper(template: Object, settings: Settings, tasks: Placement) -> None
     """Shape a pod that only serves tasks, and so should neither hold their devices nor wait for one."""
     patch = _patch(settings)
     spec = patch["spec"]
-    for container in spec.get("containers") or []:
-        for amounts in (container.get("resources") or {}).values():
-            for name in [each for each in amounts if "/" in each] if isinstance(amounts, dict) else []:
-                del amounts[name]
-    if tasks.resources and (selector := spec.get("nodeSelector")):
-        spec["nodeSelector"] = {k: v for k, v in selector.items() if not _ACCELERATOR_LABEL.search(k)}
-        if spec["nodeSelector"]:  # It may name the accelerators' own pool.
+    _drop_devices(spec)
+    if tasks.resources:
+        _drop_accelerator_labels(spec)
+        if spec.get("nodeSelector") or _terms(spec):  # They may name the accelerators' own pool.
             spec["tolerations"] = merged(spec.get("tolerations") or [], tasks.tolerations)
     _apply(template, patch)
+
+
+def _drop_devices(spec: Object) -> None:
+    spec.pop("resourceClaims", None)
+    if _ACCELERATOR_LABEL.search(str(spec.get("runtimeClassName"))):
+        del spec["runtimeClassName"]  # A node without GPUs has no such runtime.
+    for container in [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]:
+        resources = _table(container, "resources")
+        resources.pop("claims", None)
+        for amounts in (_table(resources, "requests"), _table(resources, "limits")):
+            for name in [each for each in amounts if "/" in each]:
+                del amounts[name]
+
+
+def _drop_accelerator_labels(spec: Object) -> None:
+    if selector := _table(spec, "nodeSelector"):
+        spec["nodeSelector"] = {k: v for k, v in selector.items() if not _ACCELERATOR_LABEL.search(k)}
+    for term in _terms(spec):
+        wanted = _tables(term.get("matchExpressions"))
+        term["matchExpressions"] = [e for e in wanted if not _ACCELERATOR_LABEL.search(str(e.get("key")))]
+        if not any(term.values()):  # Now it asks for nothing, which Kubernetes would take to match no node.
+            del spec["affinity"]["nodeAffinity"][_REQUIRED]
+            return
+
+
+def _terms(spec: Object) -> list[Object]:
+    return _tables(_table(spec, "affinity", "nodeAffinity", _REQUIRED).get("nodeSelectorTerms"))
+
+
+def _tables(listed: object) -> list[Object]:
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+
+def _table(part: Object, *path: str) -> Object:
+    """What a patch has there, or nothing. It is for the API server to refuse a field of the wrong form."""
+    for name in path:
+        part = found if isinstance(found := part.get(name), dict) else {}
+    return part
 
 
 def _patch(settings: Settings) -> Object:
