@@ -15,7 +15,7 @@ import pytest
 import yaml
 from loopback import proxy_to, self_signed, web_server
 
-from tuneline.cluster import apiserver
+from tuneline.cluster import apiserver, connection
 from tuneline.cluster.apiserver import Cluster
 from tuneline.cluster.connection import current
 from tuneline.cluster.proxies import proxy_for
@@ -308,3 +308,20 @@ def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(config, server, monk
     answers.append((429, {}, ("Retry-After", "3600")))
     with pytest.raises(SetupError, match="asks to wait 3600 s"):
         ask(Cluster(Settings()))
+
+
+def test_a_kubeconfig_that_is_not_there_is_named():
+    with pytest.raises(SetupError, match=r"no kubeconfig at .*no-kubeconfig\. Name yours in KUBECONFIG"):
+        connection.Connection("dev")
+
+
+def test_a_notebook_is_told_that_its_own_cluster_stands_in_for_a_context(config, monkeypatch, caplog):
+    Path("token").touch()
+    Path("namespace").write_text("notebooks")
+    monkeypatch.setattr(connection, "ACCOUNT", Path.cwd())
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+
+    assert current("prod") == {"namespace": "notebooks"} and not caplog.text
+    config({})
+    assert current("prod") == {"namespace": "notebooks"}
+    assert "no context 'prod', so this pod's own cluster is used" in caplog.text

@@ -13,6 +13,7 @@ from tuneline.cluster.kubeconfig import Context, Kubeconfig, unreadable
 from tuneline.cluster.proxies import proxy_for
 from tuneline.credentials import masked
 from tuneline.errors import SetupError, did_you_mean
+from tuneline.files import warn_once
 
 _CONNECT_SECONDS = 5
 
@@ -82,6 +83,14 @@ class Connection:
             port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
             self.context, self.namespace = None, (ACCOUNT / "namespace").read_text().strip()
             self.host = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+            if name and config.contexts:  # A notebook's, since tuneline's own pods have no kubeconfig.
+                warn_once(f"{config.files} has no context {name!r}, so this pod's own cluster is used.")
+        elif not config.exists:
+            raise SetupError(
+                f"There is no kubeconfig at {config.files}. Name yours in KUBECONFIG, with {os.pathsep!r} "
+                "between several, or use --backend local.",
+                reason="NoCluster",
+            )
         else:
             wanted = f"context {name!r}" if name else "current context"
             raise SetupError(

@@ -26,6 +26,7 @@ class Kubeconfig:
 
     def __init__(self) -> None:
         self.files = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+        self.exists = False
         self.current = ""
         self.contexts: dict[str, Entry] = {}
         self._clusters: dict[str, Entry] = {}
@@ -50,6 +51,7 @@ class Kubeconfig:
         return Context(name, str(entry.get("namespace", "default")), cluster, user)
 
     def _add(self, document: Entry, folder: Path) -> None:
+        self.exists = True
         self.current = self.current or str(document.get("current-context") or "")
         for kind, known in (("context", self.contexts), ("cluster", self._clusters), ("user", self._users)):
             listed = document.get(f"{kind}s") or []

@@ -66,6 +66,8 @@ def pod_stall(pod: Object, cluster: Cluster | None = None) -> Stall | None:
     if cluster and status["phase"] == "Pending" and condition(pod, "PodReadyToStartContainers", "False"):
         for reason in ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"):
             if cause := _last_event(cluster, pod, reason):
+                if "failed to sync" in cause and not overdue:
+                    continue  # A busy kubelet gives its cache of ConfigMaps a second, and then tries again.
                 return _missing(pod, cause, overdue) or Stall(
                     Reason(reason), f"{_sentence(cause)} {_look(pod)}"
                 )

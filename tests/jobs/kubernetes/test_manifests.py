@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from made import TRAINER
@@ -135,3 +136,14 @@ def test_only_what_cannot_heal_is_fatal(reason, message, at_once, in_the_end):
     waiting = {"waiting": {"reason": reason, "message": message}}
 
     assert [pod_stall(pod("Pending", waiting, age)).fatal for age in (0, 600)] == [at_once, in_the_end]
+
+
+def test_a_busy_kubelets_first_try_at_a_mount_is_no_stall():
+    event = {"message": 'MountVolume.SetUp failed for volume "reader" : failed to sync configmap cache'}
+    events = SimpleNamespace(list=lambda *_, fields: [event] * (fields["reason"] == "FailedMount"))
+    unready = [{"type": "PodReadyToStartContainers", "status": "False"}]
+    young, old = (pod("Pending", {}, age, conditions=unready) for age in (0, 600))
+    young["metadata"]["uid"] = old["metadata"]["uid"] = "1"
+
+    assert pod_stall(young, events) is None
+    assert pod_stall(old, events).reason == "FailedMount"

@@ -40,7 +40,6 @@ class KubernetesBackend:
     def check(self) -> list[str]:
         settings = self._run.settings
         notices = check_shared_store(settings) + task_placement(self._run).notices
-        notices += check_queue(self._cluster)
         if not self._run.has_trainer and not all(
             name.startswith(FRAMEWORK_PREFIXES) for name in self._run.options.env
         ):
@@ -58,7 +57,7 @@ class KubernetesBackend:
                     self._cluster.create(manifest, dry_run=True)
                 except ClusterError as error:
                     raise self._explained(error) from None
-        return notices
+        return notices + check_queue(self._cluster)
 
     def preview(self) -> list[Object]:
         units = unit_manifests(self._run, _FIRST_UNIT) if self._run.has_trainer else []
