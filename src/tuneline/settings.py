@@ -41,7 +41,7 @@ def _as_list(value: object) -> object:
 
 
 def is_requirements_file(entry: str) -> bool:
-    return bool(re.fullmatch(r"(?!-|.*://).*\.(txt|in|toml|lock)", entry))
+    return bool(re.fullmatch(r"(?!-|.*://).*\.(txt|in|toml|lock)", entry, re.IGNORECASE))
 
 
 # Text counts, since that is what a variable holds.

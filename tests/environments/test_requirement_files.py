@@ -84,6 +84,13 @@ def test_tunelines_extras_count_wherever_it_comes_from(line):
     assert list(map(name_of, lines([line]))) == ["pandas"]
 
 
+def test_a_files_ending_may_be_in_capitals_and_an_empty_one_is_warned_of(caplog):
+    write_files({"NEEDS.TXT": "abacus\n-r export.txt", "export.txt": "\n"})
+
+    assert lines("NEEDS.TXT") == ["abacus"]
+    assert "export.txt is empty" in caplog.text
+
+
 def test_a_lock_gives_its_pins_for_every_platform_and_no_development_tools():
     with PackageIndex() as index:
         index.add("abacus", "2.0", "beads; sys_platform == 'darwin'")

@@ -18,6 +18,7 @@ from tuneline.credentials import masked, without_credentials
 from tuneline.environments.installer import name_of
 from tuneline.environments.own_copy import needs
 from tuneline.errors import InputError, SetupError, did_you_mean
+from tuneline.files import warn_once
 from tuneline.settings import Settings, is_requirements_file
 from tuneline.text import pasted_character, read_text
 
@@ -32,7 +33,7 @@ _FOLDER = re.compile(r"(?P<path>[./~].*?)(\[[\w, .-]*\])?")
 _NAMELESS = re.compile(r"(git\+\w+|https?)://")
 _ARCHIVE = re.compile(r"[^:@]*\.(whl|tar\.gz|zip)(\[.*\])?")
 _OTHER_TOOLS = re.compile(r"(.*/)?(setup\.(py|cfg)|(environment|env|conda)\.ya?ml|Pipfile|requirements/?)")
-_OTHER_FILE = re.compile(r"\.(py|cfg|ya?ml|json|pip|txt)$|requirements", re.IGNORECASE)
+_OTHER_FILE = re.compile(r"\.(py|cfg|ya?ml|json|pip)$|requirements", re.IGNORECASE)
 _WHENCE = {
     "uv": {"index", "index-url", "extra-index-url", "find-links", "no-index"}
     | {"override-dependencies", "constraint-dependencies"},
@@ -82,11 +83,14 @@ def _of_file(path: Path, settings: Settings, reading: tuple[Path, ...]) -> Itera
     if path.resolve() in reading:
         return
     reading += (path.resolve(),)
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         yield from _of_project(path, (), settings, reading)
         return
-    is_lock = path.suffix == ".lock" and not path.name.startswith("requirements")  # Rye's is plain text.
+    # Rye's requirements.lock is plain text.
+    is_lock = path.suffix.lower() == ".lock" and not path.name.startswith("requirements")
     text = _exported(path, settings) if is_lock else read_text(path)
+    if not text.strip():
+        warn_once(f"{path} is empty, so nothing is installed from it.")
     pending = ""
     for number, line in enumerate(f"{text}\n".split("\n"), 1):
         pending += re.sub(r"(^|\s)#.*", "", line)
