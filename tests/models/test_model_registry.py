@@ -119,7 +119,7 @@ def test_kill_9_before_any_write_of_a_promotion_loses_nothing_and_a_retry_comple
     while (code := subprocess.run([sys.executable, "-c", PROMOTE_AND_DIE, str(writes)]).returncode) == -9:
         assert (weights(), registry.last_decision("m").recipe) == ("1", "old")
         writes += 1
-    assert (code, writes) == (0, 5)
+    assert (code, writes) == (0, 6)
     assert (weights(), (current_path("m") / "vocabulary").read_text()) == ("2", "2")
     assert [version.number for version in registry.versions("m")] == [1, 2]
 

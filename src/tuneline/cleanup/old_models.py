@@ -23,9 +23,7 @@ def keep_searches(survey: Survey, folder: ModelFolder) -> None:
 
 def survey_versions(survey: Survey, folder: ModelFolder, keep: int | None) -> None:
     store = survey.store
-    uploads = store.children(
-        f"{folder.prefix}/files"
-    )  # Before the records, of which each comes after its files.
+    uploads = store.children(f"{folder.prefix}/files")  # First, since a record comes after its files.
     try:
         versions = list(filter(None, map(folder.versions.read, folder.versions.numbers())))
         last = folder.last_decision()
@@ -33,13 +31,11 @@ def survey_versions(survey: Survey, folder: ModelFolder, keep: int | None) -> No
         survey.notes.append(f"{error} Until then, all of its model is kept.")
         return
     for version in versions[:-keep] if keep else []:
-        in_use = last and version.number in last.history[-2:]
-        if not (in_use or version.files_name in survey.needed or _awaits_judgement(survey, folder, version)):
+        key = folder.version_name(version.number)
+        in_use = (last and version.number in last.history[-2:]) or survey.needed & {key, version.files_name}
+        if not (in_use or _awaits_judgement(survey, folder, version)):
             size = sum(each.size for each in store.entries(version.files))
-            key = f"{folder.prefix}/versions/{version.number}"
-            survey.garbage.append(
-                Garbage("model versions", key, size, version.files_name, partial(folder.remove, version))
-            )
+            survey.garbage.append(Garbage("model versions", key, size, key, partial(folder.remove, version)))
     for name in set(uploads) - {each.files_name for each in versions}:
         entries = store.entries(prefix := f"{folder.prefix}/files/{name}")
         if re.fullmatch("[0-9a-f]{16}", name) and survey.is_old(entries):

@@ -179,10 +179,11 @@ def _trouble(schedule: "Schedule", on_server: bool) -> str:
     last, now = schedule.last_run, datetime.now().timestamp()
     if last and not last.state.final:
         return last.message
+    troubles = []
     if schedule.next_runs and now - datetime.fromisoformat(schedule.next_runs[0]).timestamp() > _LATE_SECONDS:
         runner = "KFP's ml-pipeline-scheduledworkflow" if on_server else "`tuneline schedule serve`"
-        return f"A run is overdue. Is {runner} running?"
+        troubles.append(f"A run is overdue. Is {runner} running?")
     if last and last.message:
         more = f"tuneline pipeline wait {last.id}" if on_server else f"tuneline schedule logs {schedule.name}"
-        return f"{last.message.splitlines()[0]} See: {more}"
-    return ""
+        troubles.append(f"{last.message.splitlines()[0]} See: {more}")
+    return " ".join(troubles)

@@ -128,6 +128,10 @@ class ModelFolder:
         self.removed = Series(store, f"{self.prefix}/removed", Version, "remove it")
         self.decisions = Series(store, f"{self.prefix}/pointer", Decision, fix)
 
+    def version_name(self, number: int) -> str:
+        """By which a version is held, and swept."""
+        return f"{self.prefix}/versions/{number}"
+
     def last_decision(self) -> Decision | None:
         """A damaged one is an error: the one before it may name a version that was replaced."""
         return self.decisions.read(self.decisions.highest())

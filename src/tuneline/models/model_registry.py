@@ -262,8 +262,8 @@ class ModelRegistry:
                 return self._announced(name, decision, target)
 
     def _held(self, name: str, number: int) -> Version:
-        hold(self._store, self.version(name, number).files_name)
-        return self.version(name, number)  # It may have gone meanwhile.
+        hold(self._store, self._folder(name).version_name(number))
+        return self.version(name, number)
 
     def _announced(self, name: str, decision: Decision, version: Version) -> Decision:
         facts = version.model_dump(include={"metrics", "data_fingerprint", "run_id"})
