@@ -29,7 +29,7 @@ dev: $(VENV)/.dev ## Only make the environment of the tests.
 test: dev ## Run the tests that need no cluster, but for the slowest.
 	$(PYTEST) -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
-test-slow: dev ## Run those that train real models or run whole pipelines.
+test-slow: dev ## Run the slowest: real models, whole pipelines, the manual and the browser.
 	$(PYTEST) -m "slow and not cluster" -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: dev ## Check style, types and the direction of imports.

@@ -55,9 +55,8 @@ def programs():
 PROGRAMS = dict(programs())
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("recipes" in name)) for name in PROGRAMS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_the_python_of_a_page_runs(name):
     if "import torch" in PROGRAMS[name] and not find_spec("torch"):
         pytest.skip("PyTorch is not installed")

@@ -183,6 +183,7 @@ def test_a_model_is_served_rolled_back_and_replaced():
     assert (version.number, (registry.path("history") / "score").read_text()) == (5, "0.9")
 
 
+@pytest.mark.slow
 def test_a_schedule_ticks_and_retrains_on_new_data(store):
     assert [(each.name, each.when) for each in kubeflow.list_schedules()] == [
         ("often", "every 6h"),

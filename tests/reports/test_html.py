@@ -22,6 +22,8 @@ from tuneline.store import Store
 from tuneline.tuning.search_run import SearchRun
 from tuneline.tuning.spec import SearchSpec
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</script><img src=http://127.0.0.1:9/x onerror=alert(1)><a href='x'>a</a>"
 
 
