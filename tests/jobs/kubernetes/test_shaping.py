@@ -162,6 +162,11 @@ def test_a_selector_may_not_lead_to_other_hardware_than_was_asked_for(workspace,
     assert task_pod(run(agreed, provider=provider, node_selector=selector))["nodeSelector"] == selector
 
 
+def test_the_driver_gets_the_disk_when_it_builds_the_requirements(workspace):
+    (driver,) = next(templates(driver_job(run(disk="20Gi", requirements=["torch"]))))["spec"]["containers"]
+    assert driver["resources"]["requests"]["ephemeral-storage"] == "20Gi"
+
+
 def test_pods_ask_for_their_azure_identity_unless_they_have_a_key(workspace):
     assert "azure.workload.identity/use" in json.dumps(driver_job(run(store="az://models/p")))
     assert "azure.workload.identity/use" not in json.dumps(

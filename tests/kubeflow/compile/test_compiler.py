@@ -12,6 +12,7 @@ import tuneline.components
 from tuneline.errors import InputError
 from tuneline.kubeflow import compile_pipeline
 from tuneline.kubeflow.compile.pipeline_spec import NO_IMAGE, RUN_ID, Spec
+from tuneline.settings import load_settings
 
 COMPONENTS = sorted(set(tuneline.components.__all__) - {"with_accelerator"})
 CLUSTER = {
@@ -173,3 +174,14 @@ def test_a_bad_pipeline_is_refused_with_its_cause(reference, source, message):
     Path("own.yaml").write_text(source)
     with pytest.raises(InputError, match=message):
         compile_pipeline(reference)
+
+
+def test_a_step_on_any_gpu_gets_the_model_that_the_profile_selects():
+    model = {"cloud.google.com/gke-accelerator": "nvidia-tesla-t4"}
+    Path("mixed.py").write_text(MIXED.replace("gpu-l4x2", "gpu-any"))
+    spec = Spec(compile_pipeline("mixed.py", load_settings(**CLUSTER, node_selector=model)))
+    assert pods(spec)["exec-mine"]["nodeSelector"]["labels"].items() >= model.items()
+
+    Path("mixed.py").write_text(MIXED)
+    with pytest.raises(InputError, match="contradicts gpu-l4x2"):
+        compile_pipeline("mixed.py", load_settings(**CLUSTER, node_selector=model))

@@ -21,10 +21,7 @@ def node_selector(settings: Settings) -> dict[str, str]:
 
 def shape_task(template: Object, settings: Settings, container: str = MAIN) -> None:
     """Shape a pod that does the work, whose `container` a patch knows as `main`."""
-    patch = _patch(settings)
-    if settings.disk:
-        disk = {"name": MAIN, "resources": {"requests": {"ephemeral-storage": settings.disk}}}
-        patch = merged({"spec": {"containers": [disk]}}, patch)
+    patch = _with_disk(_patch(settings), settings.disk)
     for each in patch["spec"].get("containers") or []:
         each["name"] = container
     _apply(template, patch)
@@ -32,7 +29,7 @@ def shape_task(template: Object, settings: Settings, container: str = MAIN) -> N
 
 def shape_helper(template: Object, settings: Settings, tasks: Placement) -> None:
     """Shape a pod that only serves tasks, and so should neither hold their devices nor wait for one."""
-    patch = _patch(settings)
+    patch = _with_disk(_patch(settings), settings.disk if settings.requirements else None)  # It builds them.
     spec = patch["spec"]
     _drop_devices(spec)
     if tasks.resources:
@@ -40,6 +37,11 @@ def shape_helper(template: Object, settings: Settings, tasks: Placement) -> None
         if spec.get("nodeSelector") or _terms(spec):  # They may name the accelerators' own pool.
             spec["tolerations"] = merged(spec.get("tolerations") or [], tasks.tolerations)
     _apply(template, patch)
+
+
+def _with_disk(patch: Object, size: str | None) -> Object:
+    disk = {"name": MAIN, "resources": {"requests": {"ephemeral-storage": size}}}
+    return dict(merged({"spec": {"containers": [disk]}}, patch)) if size else patch
 
 
 def _drop_devices(spec: Object) -> None:

@@ -27,12 +27,18 @@ def with_accelerator(task: Any, accelerator: str, *, spot: bool = False, provide
             f"{hardware.name} spans {hardware.hosts} hosts, and a pipeline step is one pod. "
             "Pass it to the train component's `accelerator` instead."
         )
-    place = placement(hardware, spot, provider or current_settings().provider)
+    settings = current_settings()
+    place = placement(hardware, spot, provider or settings.provider)
+    if labels := place.contradictions(settings.node_selector):
+        raise InputError(
+            f"The profile's node selector {', '.join(labels)} contradicts {hardware.name}. Take it out, or "
+            "make them agree. With gpu-any, the selector chooses the model."
+        )
     for notice in place.notices:
         warn(notice)
     for resource, count in place.resources.items():
         task.set_accelerator_type(resource).set_accelerator_limit(count)
-    for key, value in place.selectors.items():
+    for key, value in (settings.node_selector | place.selectors).items():
         kubernetes.add_node_selector(task, key, value)
     for toleration in place.tolerations:
         kubernetes.add_toleration(task, **toleration)
