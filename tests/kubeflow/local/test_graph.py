@@ -1,7 +1,7 @@
 """A local run follows a server's rules for values, loops, branches, failures and artifacts."""
 
 from pathlib import Path
-from typing import List, Optional  # noqa: UP035 (KFP reads the types of items from these)
+from typing import List, NamedTuple, Optional  # noqa: UP035 (KFP reads the types of items from these)
 
 import pytest
 from kfp import dsl
@@ -49,6 +49,14 @@ def run(pipeline, **values):
 
 def notes():
     return Path("notes").read_text().splitlines()
+
+
+def test_a_text_output_named_params_stays_text():
+    @dsl.pipeline
+    def named() -> NamedTuple("Outputs", [("params", str)]):
+        return NamedTuple("Outputs", [("params", str)])(note(text="3.10").output)
+
+    assert run(named) == {"params": "3.10"}
 
 
 def test_values_keep_their_types_through_loops_branches_and_inner_pipelines():

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tuneline.kubeflow.local.step_logs import StepLogs, raw_log
 
 
@@ -19,3 +21,18 @@ def test_a_long_log_that_arrives_in_pieces_is_kept_whole_and_masked(capsys):
     assert Path("run/logs/train.log").read_text(encoding="utf-8").splitlines() == expected
     assert capsys.readouterr().err.splitlines() == [f"[train] {line}" for line in expected]
     assert expected[-1] in logs.failure("train.2")
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        ("no good\n", "no good"),
+        ("epoch 1\nValueError: seven\n", "Its last lines were:\nepoch 1\nValueError: seven"),
+        ("epoch 1\ntuneline: No data.\nGive some.\n", "No data.\nGive some."),
+    ],
+)
+def test_a_steps_earlier_output_is_not_given_as_the_cause(tmp_path, printed, cause):
+    logs = StepLogs(tmp_path)
+    raw_log(tmp_path, "train").write_text(f"started\n{printed}")
+    logs.close()
+    assert logs.failure("train").startswith(f"at the step train: {cause}\nIts log")

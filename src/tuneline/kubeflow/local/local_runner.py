@@ -34,7 +34,7 @@ def main(folder: Path, placeholders: dict[str, str], settings: list[str]) -> Non
         if name in artifacts:
             shown = [_shown(record) for record in value]
             outputs[name] = shown if artifacts[name].get("isArtifactList") else shown[0]
-        elif name in ("params", "scores") and isinstance(value, str):
+        elif name in ("params", "scores") and isinstance(value, str) and value.startswith("{"):
             with suppress(ValueError):
                 outputs[name] = json.loads(value)
     (folder / "outputs.json").write_text(json.dumps(outputs))

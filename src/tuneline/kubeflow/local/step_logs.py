@@ -72,7 +72,10 @@ class StepLogs:
         """Words that name the step and give its cause, if there was such an attempt."""
         if attempt not in self._attempts:
             return None
-        step, cause = attempt.partition(".")[0], "\n".join(self._attempts[attempt].tail).removeprefix(MESSAGE)
+        step, lines = attempt.partition(".")[0], self._attempts[attempt].tail
+        cause = "\n".join(lines).removeprefix(MESSAGE)
+        if len(lines) > 1 and not lines[0].startswith(MESSAGE):  # Its first line is seldom the cause.
+            cause = f"Its last lines were:\n{cause}"
         return f"at the step {step}: {cause or 'It printed nothing.'}\nIts log: {self._kept / step}.log"
 
 
