@@ -101,6 +101,11 @@ def read_parameters(manifest: Mapping[str, Any]) -> dict[str, Parameter]:
     return {spec["name"]: Parameter.declared(spec) for spec in manifest["spec"].get("parameters", [])}
 
 
+def listed_value(text: str) -> Any:
+    """The typed value of a categorical list's only entry."""
+    return _categorical([text])[0]
+
+
 def write_annotation(space: Mapping[str, Dimension]) -> str:
     described = {name: to_json(each) for name, each in space.items()}
     return json.dumps({"version": _VERSION, "space": described}, separators=(",", ":"))

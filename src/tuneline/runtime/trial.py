@@ -108,6 +108,10 @@ def _check_objective(run: Run, sidecar: Sidecar) -> None:
 def _typed(run: Run, assignments: Mapping[str, str]) -> dict[str, Any]:
     declared = read_parameters(run.experiment or {})
     exact = {key.lstrip("-"): Parameter.exact(key, each.dimension) for key, each in declared.items()}
+    if unknown := [key for key in assignments if key.lstrip("-") not in exact]:
+        raise InputError(
+            f"The trainer was stored without {unknown[0]}. Add it to the values file, and render again."
+        )
     return {key.lstrip("-"): exact[key.lstrip("-")].value(text) for key, text in assignments.items()}
 
 

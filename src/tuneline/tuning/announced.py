@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from tuneline.jobs.trainers import Trainer, is_function, split_command
@@ -34,6 +35,25 @@ def announced_metrics(trainer: Trainer, root: Path) -> list[str]:
     return [name for name in dict.fromkeys(names) if _NAME.fullmatch(name) and name not in _NO_METRICS][
         :_MOST
     ]
+
+
+def unfound(trainer: str, root: Path) -> list[str]:
+    """A warning, if a `module:function` looks misspelt. Nothing is run, and the image may have the module."""
+    if not is_function(trainer):
+        return []
+    module, _, name = trainer.partition(":")
+    package, name = module.partition(".")[0], name.partition(".")[0]
+    if not PathFinder.find_spec(package, [str(root.absolute()), f"{root.absolute()}/src", *sys.path]):
+        return [
+            f"No module {package} is here, so every trial fails unless the image has it. Check --trainer."
+        ]
+    with suppress(OSError, ValueError, SyntaxError, RecursionError):
+        for source in map(ast.unparse, _parsed(root, f"{module.replace('.', '/')}.py")):
+            if name not in re.findall(r"\w+", source) and "import *" not in source:
+                return [
+                    f"{module} does not seem to define {name}, so every trial would fail. Check --trainer."
+                ]
+    return []
 
 
 def _parsed(root: Path, relative: str) -> list[ast.Module]:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tuneline.errors import InputError
 from tuneline.jobs.submission import Submission
 from tuneline.jobs.trainers import is_function, split_command
 from tuneline.options import RunOptions, SubmitOptions, parse
+from tuneline.params.space import listed_value
+from tuneline.tuning.announced import unfound
 from tuneline.tuning.engines.katib.preflight import check_options
 from tuneline.tuning.experiment.load import render
 from tuneline.tuning.experiment.sources import shipped
-from tuneline.tuning.experiment.values import plain
+from tuneline.tuning.experiment.values import No, Spelled, plain
 from tuneline.tuning.launch import of_experiment
 from tuneline.tuning.search_run import SearchRun
 
@@ -26,6 +29,11 @@ def describe(
     source = source or "tpe"
     variables = {name: value for name, value in values.items() if name not in _OPTIONS}
     options = {name: plain(value) for name, value in values.items() if name in _OPTIONS}
+    warnings: list[str] = []
+    if is_function(trainer) and "fixed" in values:  # A command gets each as it is spelt.
+        options["fixed"] = _for_function(values["fixed"], warnings)
+    if namespace := variables.get("namespace"):  # Like the file's other settings, it beats the profile's.
+        options["namespace"] = str(namespace)
     if gpus := variables.pop("gpus", None):
         options.setdefault("accelerator", f"gpu-anyx{gpus}")
     if any(each.name == source and each.kind == "template" for each in shipped()):
@@ -41,7 +49,22 @@ def describe(
     if odd := [name for name in submission.run.spec.space if not _PLACEHOLDER.fullmatch(name)]:
         raise InputError(f"{odd[0]!r} cannot name a template's parameter. Use letters, digits, _ - and .")
     check_options(submission.run)
+    submission.parcel.warnings += warnings + unfound(trainer, Path(options.get("code_dir") or "."))
     return submission
+
+
+def _for_function(value: Any, warnings: list[str]) -> Any:
+    """Type `fixed` values as a searched list's are: 1e-4 is a number, and False is no text."""
+    if isinstance(value, Mapping):
+        return {str(key): _for_function(each, warnings) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_for_function(each, warnings) for each in value]
+    is_typed = isinstance(value, Spelled) or str(value).lower() in ("true", "false")
+    typed = listed_value(str(value)) if is_typed else plain(value)
+    if isinstance(typed, str) and isinstance(value, Spelled | No):
+        meant = "false" if isinstance(value, No) else float(typed)
+        warnings.append(f"In fixed, {typed} is taken as text. Write {meant}, or put it in quotes.")
+    return typed
 
 
 def _name_of(trainer: str) -> str:

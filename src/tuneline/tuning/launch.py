@@ -75,7 +75,9 @@ def of_experiment(
         work = _pack(parcel, trainer, spec, options.get("fixed") or {})
     elif experiment.generated:
         raise InputError(
-            f"{experiment.name} was generated for a trainer. Pass both: tune(trainer, experiment=...)"
+            f"{experiment.name} was generated for a trainer. Pass both: tune(trainer, experiment=...). "
+            "Or, if tuneline render --trainer wrote it, give it to kubectl or the Katib UI, and then run: "
+            f"tuneline wait {experiment.name}"
         )
     elif options.get("fixed"):
         raise InputError(

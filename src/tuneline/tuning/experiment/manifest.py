@@ -195,8 +195,14 @@ class Experiment:
                     command[command.index(TRIAL_MODULE) + 1] = name
         return Experiment(manifest, self.origin)
 
+    def for_katib(self) -> "Experiment":
+        """A copy as `tuneline render` prints it: with the wait for the collector, and the like."""
+        from tuneline.tuning.experiment.protections import for_katib
+
+        return for_katib(self)
+
     def to_yaml(self) -> str:
-        """YAML that means the same to kubectl and the Katib UI as it does here."""
+        """YAML that reads back as this Experiment. Give kubectl or the Katib UI that of `for_katib()`."""
         from tuneline.tuning.experiment.yaml_writer import dump
 
         return dump(self.manifest)

@@ -20,6 +20,9 @@ _AWAIT_COLLECTOR = (
     f"[ $? = 1 -a $_t -lt {COLLECTOR_PATIENCE} ]; do _t=$((_t+1)); sleep 1; done 2>/dev/null; "
     "sleep 1; trap 'sleep 1' EXIT;"
 )
+# Katib gives a collector to the one pod of such a job that the training operator has labelled so.
+_MASTER = {"training.kubeflow.org/job-role": "master"}
+_REPLICAS = {"PyTorchJob": "pytorchReplicaSpecs", "TFJob": "tfReplicaSpecs", "XGBoostJob": "xgbReplicaSpecs"}
 
 
 def ignore_evictions() -> Object:
@@ -30,7 +33,9 @@ def protect(experiment: Experiment) -> None:
     """Add only what it leaves unsaid. Doing so again changes nothing."""
     spec, template = experiment.spec, experiment.spec["trialTemplate"]
     if trial := template.get("trialSpec"):
-        wrapped = experiment.collector_kind in SHELL_COLLECTORS and not template.get("primaryPodLabels")
+        default = _MASTER if _replicas(trial) else {}
+        labels = template.get("primaryPodLabels") or default
+        wrapped = experiment.collector_kind in SHELL_COLLECTORS and labels == default
         protect_trial(trial, template.get("primaryContainerName") if wrapped else None)
     template.setdefault("retain", True)
     if "earlyStopping" in spec:
@@ -46,12 +51,29 @@ def protect_trial(trial: Object, collected: str | None) -> None:
         metadata = pod["metadata"] = pod.get("metadata") or {}
         if not NO_ISTIO.keys() & (metadata.get("annotations") or {}).keys():
             metadata["labels"] = NO_ISTIO | (metadata.get("labels") or {})
+    roles = _replicas(trial)
+    for name in roles.keys() & {"Master", "Chief"}:
+        roles[name] = copy.deepcopy(roles[name])  # The workers may share it, and would wait in vain.
+        for pod in pod_templates(roles[name]):
+            _add_wait(pod["spec"], collected)
     if not is_plain_job(trial):
         return
     job, pod = trial["spec"], trial["spec"]["template"]["spec"]
     job.setdefault("backoffLimit", 0)  # The default runs a failing trial 7 times, for 10 minutes.
     if pod.get("restartPolicy") == "Never":
         job.setdefault("podFailurePolicy", {"rules": [ignore_evictions()]})
+    _add_wait(pod, collected)
+
+
+def _replicas(trial: Object) -> Object:
+    """The roles of a training operator's job, by name."""
+    match trial:
+        case {"apiVersion": "kubeflow.org/v1", "kind": str(kind), "spec": dict(spec)} if kind in _REPLICAS:
+            return roles if isinstance(roles := spec.get(_REPLICAS[kind]), dict) else {}
+    return {}
+
+
+def _add_wait(pod: Object, collected: str | None) -> None:
     for container in pod["containers"]:
         if container.get("name") == collected and container.get("command") and not is_waiting(container):
             words = [*container["command"], *container.pop("args", [])]

@@ -52,7 +52,7 @@ class _Float(Spelled, float):
     pass
 
 
-class _No(str):
+class No(str):
     """`no`, `off` or `False`: text that `{% if %}` takes as false."""
 
     def __bool__(self) -> bool:
@@ -65,7 +65,7 @@ def typed_value(text: str) -> Any:
         return text == "true"
     if len(text) < 100 and _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
         return (_Int(text) if text.lstrip("-").isdigit() else _Float(text)).spelt(str(text))
-    return _No(text) if len(text) > 1 and BOOLEANS.get(text) is False else str(text)
+    return No(text) if len(text) > 1 and BOOLEANS.get(text) is False else str(text)
 
 
 def load_values(

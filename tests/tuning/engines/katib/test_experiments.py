@@ -21,7 +21,8 @@ from tuneline.tuning.engines.katib.trial_logs import TrialLog
 from tuneline.tuning.engines.katib.trial_outcomes import attempt_of
 from tuneline.tuning.engines.katib.ui import experiment_url
 from tuneline.tuning.experiment.load import as_experiment, lint_source
-from tuneline.tuning.experiment.protections import for_katib
+from tuneline.tuning.experiment.manifest import is_waiting
+from tuneline.tuning.experiment.protections import for_katib, without_wait
 
 SETTINGS = Settings(backend="kubernetes", image="trainer:1", store="s3://bucket")
 
@@ -70,11 +71,21 @@ def test_what_people_say_is_kept():
     assert "labels" not in job_of(sent)["spec"]["template"]["metadata"]
 
 
-def test_another_kind_of_trial_passes_through():
-    sent = job_of(search_manifest(run_of(pytorch_job())))
-    for role in sent["spec"]["pytorchReplicaSpecs"].values():
+@pytest.mark.parametrize(
+    ("labels", "waiting"),
+    [({}, ["Master"]), ({"training.kubeflow.org/job-role": "master"}, ["Master"]), ({"own": "yes"}, [])],
+)
+def test_another_kind_of_trial_passes_through_and_its_master_waits_for_the_collector(labels, waiting):
+    manifest = pytorch_job()
+    manifest["spec"]["trialTemplate"]["primaryPodLabels"] = labels
+    sent = tuneline.Experiment(search_manifest(run_of(manifest)))
+    roles = job_of(sent.manifest)["spec"]["pytorchReplicaSpecs"]
+    assert [name for name in roles if is_waiting(roles[name]["template"]["spec"]["containers"][0])] == waiting
+    assert sent.for_katib() == sent
+    rest = job_of(without_wait(sent).manifest)
+    for role in rest["spec"]["pytorchReplicaSpecs"].values():
         assert role["template"].pop("metadata") == {"labels": {"sidecar.istio.io/inject": "false"}}
-    assert sent == job_of(pytorch_job())
+    assert rest == job_of(pytorch_job())
 
 
 @pytest.mark.parametrize("work", [None, TRAINER])
@@ -167,7 +178,7 @@ def test_a_trial_built_from_the_kubernetes_clients_models_has_only_what_was_set(
 def test_what_is_rendered_has_the_trial_that_is_submitted(command):
     manifest = experiment("pasted", "")
     job_of(manifest)["spec"]["template"]["spec"]["containers"][0]["command"] = command
-    rendered = for_katib(as_experiment(manifest))
+    rendered = as_experiment(manifest).for_katib()
     assert rendered.spec == search_manifest(run_of(as_experiment(manifest).manifest))["spec"]
     assert rendered.spec == search_manifest(run_of(rendered.manifest))["spec"], "it is not protected twice"
     assert lint_source(rendered.to_yaml()) == []

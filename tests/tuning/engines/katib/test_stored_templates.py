@@ -9,13 +9,16 @@ import yaml
 from tuneline import InputError
 from tuneline.records import Run
 from tuneline.runtime.staging import snapshot_key
+from tuneline.runtime.trial import _typed
 from tuneline.runtime.trial_terms import TemplateFolder
 from tuneline.store import Store
 from tuneline.tuning.engines.katib.stored_templates import store_template, whole_experiment
 from tuneline.tuning.engines.katib.trainer_job import form_job, map_name, template_of
 from tuneline.tuning.experiment.load import as_experiment
+from tuneline.tuning.experiment.values import parse_values
 from tuneline.tuning.experiment.yaml_writer import dump
 from tuneline.tuning.from_values import describe
+from tuneline.tuning.launch import of_experiment
 
 VALUES = {"parameters": {"lr": {"min": 0.01, "max": 0.1}, "act": ["relu", "a: #b"]}}
 
@@ -66,6 +69,39 @@ def test_the_form_finds_each_parameter_once_and_any_value_stays_text(stored):
         assert template_of({"spec": {"trialTemplate": source}}) == found
 
 
+def test_a_function_gets_its_fixed_values_typed_and_a_command_as_they_are_spelt(tmp_path_factory):
+    Path("model.py").write_text("def fit(**params): ...\n")
+    settings = {"store": str(tmp_path_factory.mktemp("claim")), "store_claim": "shared", "image": "trainer:1"}
+    text = "fixed: {decay: 1e-4, steps: [0.00001, 2], amp: False, tag: '1e-4', version: 3.10, norm: off}"
+    values = VALUES | parse_values(text, "search.yaml")
+    parcel = describe(None, "model:fit", values, settings).parcel
+    assert repr([*parcel.fixed.values()]) == "[0.0001, [1e-05, 2], False, '1e-4', '3.10', 'off']"
+    assert parcel.warnings == [
+        "In fixed, 3.10 is taken as text. Write 3.1, or put it in quotes.",
+        "In fixed, off is taken as text. Write false, or put it in quotes.",
+    ]
+    assert describe(None, "python model.py {*}", values, settings).parcel.fixed["decay"] == "1e-4"
+
+
+def test_the_values_files_namespace_beats_the_profiles(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TUNELINE_NAMESPACE", "mine")
+    settings = {"store": str(tmp_path_factory.mktemp("claim")), "store_claim": "shared", "image": "trainer:1"}
+    for flag, used in [(None, "team"), ("flagged", "flagged")]:
+        run = describe(None, "true {*}", VALUES | {"namespace": "team"}, settings | {"namespace": flag}).run
+        assert run.settings.namespace == used
+
+
+def test_a_misspelt_trainer_gets_a_warning_before_a_colleague_runs_it(stored):
+    assert stored().warnings == []
+    assert "No module modle is here" in stored("modle:fit_Model").warnings[0]
+    assert "model does not seem to define fit," in stored("model:fit").warnings[0]
+
+
+def test_tune_says_how_a_whole_experiment_is_run(stored):
+    with pytest.raises(InputError, match=r"give it to kubectl .* tuneline wait fit-model"):
+        of_experiment(whole_experiment(stored()), None, {})
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -73,9 +109,15 @@ def test_the_form_finds_each_parameter_once_and_any_value_stays_text(stored):
         ({"trial_steps": 5}, "Katib"),
         ({"reuse_workers": True}, "cannot honour reuse_workers"),
         ({"fixed": {"lr": 1}}, "both searched and fixed"),
+        ({"parameters": {"layers": [[64, 32], [16]]}}, r"layers lists \[64, 32\], .* in quotes"),
         ({"metrc": "loss"}, "'metrc' is unused"),
     ],
 )
 def test_what_katib_could_not_run_is_refused(stored, given, message):
     with pytest.raises(InputError, match=message):
         stored(**given)
+
+
+def test_a_trial_names_a_parameter_that_was_added_to_the_pasted_yaml(stored):
+    with pytest.raises(InputError, match="stored without momentum"):
+        _typed(stored(), {"lr": "0.1", "momentum": "0.9"})
