@@ -12,6 +12,7 @@ from tuneline.options import RunOptions, SubmitOptions, listing, parse
 from tuneline.tuning.engines.choice import open_tracker
 from tuneline.tuning.experiment.load import render
 from tuneline.tuning.experiment.manifest import Experiment
+from tuneline.tuning.experiment.protections import for_katib
 from tuneline.tuning.experiment_handle import ExperimentHandle
 from tuneline.tuning.launch import of_experiment
 from tuneline.tuning.lookup import find_run
@@ -32,6 +33,11 @@ class KatibController:
         if not isinstance(values, Mapping | None):
             raise InputError(f"values is {values!r}. Give a dict of the template's variables.")
         return render(source, values, **more)
+
+    @type_checked
+    def to_yaml(self, experiment: Experiment) -> str:
+        """What `tuneline render` prints, for kubectl or the Katib UI: it has what `submit` fills in."""
+        return for_katib(experiment).to_yaml()
 
     @listing(SubmitOptions)
     def submit(self, experiment: Any, **options: Unpack[SubmitOptions]) -> ExperimentHandle:

@@ -195,14 +195,8 @@ class Experiment:
                     command[command.index(TRIAL_MODULE) + 1] = name
         return Experiment(manifest, self.origin)
 
-    def for_katib(self) -> "Experiment":
-        """A copy as `tuneline render` prints it: with the wait for the collector, and the like."""
-        from tuneline.tuning.experiment.protections import for_katib
-
-        return for_katib(self)
-
     def to_yaml(self) -> str:
-        """YAML that reads back as this Experiment. Give kubectl or the Katib UI that of `for_katib()`."""
+        """YAML that reads back as this Experiment. `KatibController.to_yaml` adds what Katib needs."""
         from tuneline.tuning.experiment.yaml_writer import dump
 
         return dump(self.manifest)

@@ -81,7 +81,7 @@ def test_another_kind_of_trial_passes_through_and_its_master_waits_for_the_colle
     sent = tuneline.Experiment(search_manifest(run_of(manifest)))
     roles = job_of(sent.manifest)["spec"]["pytorchReplicaSpecs"]
     assert [name for name in roles if is_waiting(roles[name]["template"]["spec"]["containers"][0])] == waiting
-    assert sent.for_katib() == sent
+    assert for_katib(sent) == sent
     rest = job_of(without_wait(sent).manifest)
     for role in rest["spec"]["pytorchReplicaSpecs"].values():
         assert role["template"].pop("metadata") == {"labels": {"sidecar.istio.io/inject": "false"}}
@@ -178,7 +178,7 @@ def test_a_trial_built_from_the_kubernetes_clients_models_has_only_what_was_set(
 def test_what_is_rendered_has_the_trial_that_is_submitted(command):
     manifest = experiment("pasted", "")
     job_of(manifest)["spec"]["template"]["spec"]["containers"][0]["command"] = command
-    rendered = as_experiment(manifest).for_katib()
+    rendered = as_experiment(tuneline.KatibController().to_yaml(as_experiment(manifest)))
     assert rendered.spec == search_manifest(run_of(as_experiment(manifest).manifest))["spec"]
     assert rendered.spec == search_manifest(run_of(rendered.manifest))["spec"], "it is not protected twice"
     assert lint_source(rendered.to_yaml()) == []
