@@ -189,6 +189,28 @@ def test_an_export_to_a_bucket_takes_the_place_of_one_that_was_cut_short(kuberne
         registry.export("m", target.url)
 
 
+@pytest.mark.cluster
+def test_an_export_to_a_bucket_that_is_interrupted_puts_back_what_was_there(kubernetes, monkeypatch):
+    registry = ModelRegistry()
+    offer(registry, 1)
+    target = Store(f"{kubernetes.settings.store}/kept", endpoint=kubernetes.settings.store_endpoint)
+    before = {"notes": b"mine", "weights": b"0"}
+    for key, data in before.items():
+        target.put(key, data)
+    put = Store.put
+
+    def interrupted(store, key, data, **options):
+        put(store, key, data, **options)
+        if target.get("weights") == b"1":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Store, "put", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        registry.export("m", target.url, overwrite=True)
+
+    assert {key: target.get(key) for key in target.list("")} == before
+
+
 def test_the_command_line_lists_and_rolls_back_past_versions_that_were_never_current(registry):
     params = {"lr": 2.0, "units": 3, "note": "007"}
     registry.promote("m", add(registry, 1, params=params, data_fingerprint="abc", run_id="run-1"))

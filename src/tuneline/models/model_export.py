@@ -66,16 +66,23 @@ def _to_bucket(fetch: Fetch, target: Store, overwrite: bool) -> None:
     there = target.list("")
     if there and INCOMPLETE not in there and not overwrite:
         raise _taken(target.url)
+    whole = [] if INCOMPLETE in there else there
     with tempfile.TemporaryDirectory() as scratch:
-        fetch(Path(scratch))
-        names = [name for name in walk(Path(scratch)) if not name.endswith("/")]
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        fetch(new)
+        names = [name for name in walk(new) if not name.endswith("/")]
+        replaced = sorted({*names} & {*whole})
+        for name in replaced:
+            target.download(name, old / name)
         target.put(INCOMPLETE, b"")
         try:
             for name in names:
-                target.put(name, Path(scratch, name))
+                target.put(name, new / name)
         except BaseException:
             with suppress(TunelineError):  # The mark stays if this fails too.
-                _delete_all_but(target, [])
+                for name in replaced:
+                    target.put(name, old / name)
+                _delete_all_but(target, whole)
             raise
     _delete_all_but(target, names)
 
