@@ -97,6 +97,12 @@ def test_a_misspelt_trainer_gets_a_warning_before_a_colleague_runs_it(stored):
     assert "model does not seem to define fit," in stored("model:fit").warnings[0]
 
 
+@pytest.mark.parametrize("given", [{"notify_secret": "webhook"}, {"trackers": ["tensorboard"]}])
+def test_a_webhook_or_tracker_that_will_hear_nothing_gets_a_warning(stored, given):
+    [warning] = stored(**given).warnings
+    assert "reaches no webhook and no tracker" in warning
+
+
 def test_tune_says_how_a_whole_experiment_is_run(stored):
     with pytest.raises(InputError, match=r"give it to kubectl .* tuneline wait fit-model"):
         of_experiment(whole_experiment(stored()), None, {})

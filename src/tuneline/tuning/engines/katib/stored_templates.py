@@ -11,9 +11,15 @@ from tuneline.runtime.trial_terms import TemplateFolder
 from tuneline.settings import Settings
 from tuneline.tuning.engines.katib.preflight import check_options
 from tuneline.tuning.engines.katib.trainer_job import with_stored_trainer
+from tuneline.tuning.engines.katib.watcher import wants_watcher
 from tuneline.tuning.experiment.manifest import Experiment
 from tuneline.tuning.experiment.protections import list_lossy_axes
 from tuneline.tuning.search_run import SearchRun
+
+_UNWATCHED = (
+    "An Experiment that is started from the Katib UI or with kubectl reaches no webhook and no tracker. "
+    "For those, start it with tuneline tune."
+)
 
 
 @holding()
@@ -22,11 +28,12 @@ def store_template(submission: Submission, settings: Settings) -> SearchRun:
     parcel, store = submission.parcel, submission.request.store
     run = hide_credentials(submission.run, parcel.inputs)
     assert isinstance(run, SearchRun)
+    unheard = [_UNWATCHED] * wants_watcher(run)
     run = run.model_copy(
         update={"settings": settings, "digests": value_digests(parcel), "announces": "nothing"}
     )
     digest = digest_of([choices(run, []), settings.model_dump(), launch(settings, "task").variables])
-    warnings = [*run.warnings, *parcel.warnings, *check_options(run)]
+    warnings = [*run.warnings, *parcel.warnings, *check_options(run), *unheard]
     run = run.model_copy(update={"id": f"{run.name}-{digest[:10]}", "warnings": warnings})
     folder = TemplateFolder(store, run.id)
     prepare_environment(run, store)

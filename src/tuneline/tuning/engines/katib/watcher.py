@@ -8,16 +8,16 @@ from tuneline.records import Run
 
 
 def check_watcher(run: Run, cluster: Cluster) -> None:
-    if _is_wanted(run):
+    if wants_watcher(run):
         check_shared_store(run.settings)
         cluster.create(driver_job(run), dry_run=True)
 
 
 def start_watcher(run: Run, folder: RunFolder, cluster: Cluster) -> None:
-    if _is_wanted(run):
+    if wants_watcher(run):
         share_folder(run.settings, folder.store, folder.prefix)
         cluster.create(driver_job(run))
 
 
-def _is_wanted(run: Run) -> bool:
+def wants_watcher(run: Run) -> bool:
     return run.announces != "nothing" or bool(run.trackers)
