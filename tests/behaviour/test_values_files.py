@@ -37,6 +37,7 @@ def test_a_values_file_searches_a_conditional_space_for_several_goals(backend, r
         words = [line for line in handle.logs(trial.name).splitlines() if line.startswith("got")]
         assert words == [f"got <--{name}={value}>" for name, value in trial.params.items()]
     assert result.params == {"optimizer": "sgd", "schedule": "flat"}
+    assert printed.count("SUCCEEDED (not feasible)") == 2
     assert "size < 3 (broken by 2)\nfront of 2" in printed and "accuracy=1 size=1 (optimizer=adam)" in printed
     assert cli("status", "first").stdout == printed
 

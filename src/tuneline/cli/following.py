@@ -76,7 +76,7 @@ def print_status(status: "RunStatus", as_json: bool) -> None:
         rows = [
             [
                 task.index,
-                "PAUSED" if task.paused else task.state,
+                "PAUSED" if task.paused else task.state + " (not feasible)" * bool(status.excess(task)),
                 describe_values(task_values(status, task))[:100],
                 describe_values(task.metrics)[:100],
             ]
