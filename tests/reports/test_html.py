@@ -89,13 +89,15 @@ def test_searches_are_compared_by_the_steps_that_they_spent(browser):
     space = {"level": tuneline.Choice([2.0, 1.0]), "note": tuneline.Choice([HOSTILE])}
     command = ["sh", "-c", "for n in 3 2 1; do echo loss=$n''{level}; done", "{*}"]
     tuneline.tune(command, space, id="before", **options)
-    tuneline.tune(command, space | {"level": tuneline.Choice([0.5])}, id="after", **options)
+    space |= {"level": tuneline.Choice([0.5]), "limit": tuneline.Choice([None])}
+    tuneline.tune(command, space, id="after", **options)
 
     page = show(browser, "before", "after")
 
     drawn = page.eval_on_selector("#progress", "chart => chart.data.map(t => [t.name, t.x, t.y])")
     assert drawn == [["before", [3, 6], [12, 11]], ["after", [3], [10.5]]]
-    assert page.locator("#winners .differs").all_inner_texts() == ["level\t1\t0.5", "loss\t11\t10.5"]
+    differing = page.locator("#winners .differs").all_inner_texts()
+    assert differing == ["level\t1\t0.5", "limit\t\tNone", "loss\t11\t10.5"]
     assert HOSTILE in page.inner_text("#winners")
     tuneline.map(["echo", "size={n}"], {"n": [1]}, maximize="size", id="other").wait()
     assert "other maximizes size" in cli("report", "before", "other", code=2).stderr

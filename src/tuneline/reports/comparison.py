@@ -44,7 +44,7 @@ def write_comparison(subjects: Sequence[Subject], path: str | os.PathLike[str]) 
         statuses=statuses,
         objective=objective,
         by_steps=by_steps,
-        params=_rows(params),
+        params=_rows([_spelt(each) for each in params]),
         metrics=_rows([best.metrics if best else {} for best in winners]),
     )
 
@@ -93,6 +93,11 @@ def _progress(statuses: Sequence[RunStatus], objective: Objective, by_steps: boo
     x = titled("steps spent" if by_steps else "trials", rangemode="tozero")
     values = [value for trace in traces for value in trace["y"]]
     return figure(traces, x, value_axis(objective.name, values)) if traces else None
+
+
+def _spelt(params: dict[str, Any]) -> dict[str, Any]:
+    """None is a value to choose, and an empty cell means a parameter that the winner lacks."""
+    return {name: "None" if value is None else value for name, value in params.items()}
 
 
 def _rows(columns: Sequence[dict[str, Any]]) -> list[Row]:
