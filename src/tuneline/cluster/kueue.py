@@ -34,11 +34,30 @@ def missing_queue(cluster: Cluster, queue: str) -> str | None:
 def why_held(cluster: Cluster, job: Object) -> str:
     """Kueue's own words on a suspended Job or JobSet; empty if it has none, or they may not be read."""
     for workload in _list(cluster, WORKLOADS, {"kueue.x-k8s.io/job-uid": job["metadata"]["uid"]}) or []:
-        found = [condition(workload, "Evicted"), condition(workload, "QuotaReserved", "False")]
+        found = [condition(workload, "Evicted"), _refusal(workload)]
         checks = workload.get("status", {}).get("admissionChecks", [])
         found += [each for each in checks if each["state"] != "Ready"]
+        if not any(found):
+            # Since 0.18, Kueue tries one of the Workloads that ask for the same, and tells only that one why.
+            alike = (each for each in _list(cluster, WORKLOADS) or [] if _demand(each) == _demand(workload))
+            found = [next(filter(None, map(_refusal, alike)), None)]
         return "; ".join(dict.fromkeys(each["message"] for each in found if each and each.get("message")))
     return ""
+
+
+def _refusal(workload: Object) -> Object | None:
+    return None if condition(workload, "Finished") else condition(workload, "QuotaReserved", "False")
+
+
+def _demand(workload: Object) -> list[object]:
+    """What Kueue's answer depends on."""
+    spec = workload["spec"]
+    demand = [spec.get("queueName"), spec.get("priority"), spec.get("active", True)]
+    for pods in spec["podSets"]:
+        pod = pods["template"]["spec"]
+        demand += [pods["count"], *map(pod.get, ("nodeSelector", "affinity", "tolerations"))]
+        demand += [container.get("resources") for container in pod["containers"]]
+    return demand
 
 
 def _served(cluster: Cluster, resource: Resource) -> Resource | None:
