@@ -183,3 +183,15 @@ def test_a_trial_that_outlasts_its_primary_container_is_explained(extra, words):
     assert unjudged(trial, pods, ended + 5) is None
     assert words in unjudged(trial, pods, ended + 59).message
     assert unjudged(trial, pods, ended + GIVE_UP + 1).fatal
+
+
+def test_a_training_job_that_katib_does_not_watch_is_explained_once_its_workers_have_ended():
+    states = recording("success")[2]["one_pod"]["status"]["containerStates"]
+    statuses = [{"name": name, "state": state} for name, state in states.items()]
+    master = {"status": {"phase": "Succeeded", "containerStatuses": statuses}}
+    trial = {"spec": {"primaryContainerName": "trial", "runSpec": {"kind": "PyTorchJob"}}}
+    later = timestamp(states["trial"]["terminated"]["finishedAt"]) + 59
+
+    assert unjudged(trial, [master, {"status": {"phase": "Running"}}], later) is None
+    stall = unjudged(trial, [master, {"status": {"phase": "Failed"}}], later)
+    assert "If PyTorchJob was installed after Katib, restart katib-controller." in stall.message

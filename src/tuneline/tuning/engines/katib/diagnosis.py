@@ -151,7 +151,7 @@ class Diagnosis:
             cause = f"The trial has no container named {primary!r}. Correct primaryContainerName."
             return Stall(stall.reason, cause, fatal=True)
         if stall is None and ended == [] and age(trial) > UNEXPLAINED:
-            kind = trial["spec"].get("runSpec", {}).get("kind", "Job")
+            kind = _kind(trial)
             look = f"kubectl -n {self._cluster.namespace} describe {kind.lower()} {name_of(trial)}"
             return Stall(Reason.NO_POD, f"Its {kind} has no pod. See why with: {look}")
         return stall
@@ -190,7 +190,9 @@ def _dead_end(experiment: Object, trials: Sequence[Object]) -> str | None:
 
 def unjudged(trial: Object, pods: Sequence[Object], now: float) -> Stall | None:
     """Why a Trial goes on although the primary container of each of its pods has succeeded."""
-    primary = trial["spec"].get("primaryContainerName")
+    primary, kind = trial["spec"].get("primaryContainerName"), _kind(trial)
+    if any(container_state(pod, SIDECAR) for pod in pods):  # How a worker ended is no reason to wait.
+        pods = [pod for pod in pods if container_state(pod, SIDECAR) or not has_ended(pod)]
     ends = [container_state(pod, primary).get("terminated", {}) for pod in pods]
     if not ends or any(end.get("exitCode") != 0 for end in ends):
         return None
@@ -202,8 +204,14 @@ def unjudged(trial: Object, pods: Sequence[Object], now: float) -> Stall | None:
         fix = f'Its {others[0]} never ends. For Istio, label the pod sidecar.istio.io/inject: "false".'
     else:
         fix = "Check its successCondition, and that katib-db-manager and its database run."
+        if kind != "Job":
+            fix += f" If {kind} was installed after Katib, restart katib-controller."
     message = f"The trial has ended, and Katib has not judged it. {fix}"
     return Stall(Reason.TRIAL_UNJUDGED, message, waited > GIVE_UP)
+
+
+def _kind(trial: Object) -> str:
+    return str(trial["spec"].get("runSpec", {}).get("kind", "Job"))
 
 
 def _last_progress(things: Sequence[Object]) -> float:
