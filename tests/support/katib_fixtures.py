@@ -4,6 +4,7 @@ Each test process has a namespace and a double of its own. Only the definitions 
 """
 
 import fcntl
+import secrets
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -54,6 +55,7 @@ def _process_bench(tmp_path_factory):
 def _test_bench(_process_bench, workspace, monkeypatch):
     for name, value in _process_bench.env.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("TUNELINE_STORE", f"{_process_bench.sandbox.settings.store}/{secrets.token_hex(4)}")
     return _process_bench
 
 
