@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import tuneline
 from tuneline.cluster.resources import NAMESPACES
@@ -54,7 +55,7 @@ def main(rounds: int) -> None:
     seconds, requests = defaultdict(list), defaultdict(list)
     with PackageIndex(os.environ["TUNELINE_TEST_ADDRESS"]) as index:
         for _ in range(rounds):
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ):
                 for way, took, asked in one_round(Path(folder), index):
                     seconds[way].append(took)
                     requests[way].append(asked)
