@@ -20,6 +20,7 @@ from webhook_server import Webhook
 
 from tuneline import kubeflow
 from tuneline.cleanup import Cleanup
+from tuneline.holds import HOLDS, Intent
 from tuneline.kubeflow.schedules.ticks import MARK_VARIABLE, ScheduleFolder
 from tuneline.models import ModelRegistry, current_path
 from tuneline.store import Store
@@ -44,11 +45,22 @@ def write_data(train, test):
     Path("data/ballast").write_bytes(random.randbytes(BALLAST))
 
 
+def let_a_week_pass():
+    """What a killed process held expires by the real clock, so its hold is made a week older."""
+    time.sleep(1)
+    store = Store(".tuneline")
+    for key in store.list(HOLDS):
+        held = Intent.read(store, key)
+        held.until -= 7 * 86400
+        held.write(store, key)
+        os.utime(Path(".tuneline", key), (held.until, held.until))
+
+
 def kill_the_scheduler_in_mid_run():
     folder = ScheduleFolder(Store(".tuneline"), "weekly")
     before = folder.last_tick()
     with subprocess.Popen([*TUNELINE, "schedule", "serve"]) as server:
-        eventually(lambda: folder.last_tick() != before and Store(".tuneline").list("holds"))
+        eventually(lambda: folder.last_tick() != before and Store(".tuneline").list(HOLDS))
         server.kill()
 
     def kill_its_run():
@@ -77,7 +89,7 @@ def test_each_event_is_told_the_model_always_opens_and_the_store_stops_growing(w
     with Webhook() as webhook:
         monkeypatch.setenv("TUNELINE_NOTIFY", webhook.url)
         for week in range(WEEKS):
-            time.sleep(1)
+            let_a_week_pass()
             match week % 8:
                 case 0 | 4:  # The world has changed, and a new model is better.
                     slope, other = other, slope
@@ -105,6 +117,10 @@ def test_each_event_is_told_the_model_always_opens_and_the_store_stops_growing(w
             assert Counter(each["event"] for each in webhook.got(expected.total())) == expected
             sizes.append(sum(each.size for each in Store(".tuneline").entries("")))
         assert len(webhook.notices) == expected.total()
+
+    let_a_week_pass()
+    Cleanup(older_than=0, keep_versions=2).remove()
+    assert Store(".tuneline").list("pipelines") == Store(".tuneline").list(HOLDS) == []
 
     # At most four versions, and for the last three the search, with its data and two trials' models.
     assert max(sizes) < (4 + 3 * 3 + 1) * BALLAST, sizes
