@@ -87,7 +87,7 @@ def main():
     parser.add_argument("--lcbench-seeds", type=int, default=5)
     parser.add_argument("--taskset-seeds", type=int, default=10)
     parser.add_argument("--gp-seeds", type=int, nargs=2, default=[5, 1], help="without halving, and with it")
-    parser.add_argument("--worker-seeds", type=int, default=3, help="for eight workers, which are slow too")
+    parser.add_argument("--worker-seeds", type=int, default=8, help="for eight workers, which are slow too")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/tuneline/bench-search")
     parser.add_argument("--plot", type=Path, default=Path("docs/search.svg"))
     args = parser.parse_args()
