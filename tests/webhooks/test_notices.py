@@ -148,8 +148,8 @@ def test_a_run_on_a_cluster_tells_through_a_secret(kubernetes, pods_webhook, not
 @pytest.mark.live
 def test_a_search_on_katib_tells_of_its_end_with_no_client(real_katib, pods_webhook):
     webhook = pods_webhook(real_katib.sandbox)
-    space = {"x": tuneline.Choice([1, 3])}
+    space = {"x": tuneline.Choice([1, 2])}
     search = tuneline.tune_async(pod_tasks.bowl, space, minimize="loss", algorithm="grid")
 
     (notice,) = eventually(lambda: webhook.notices, timeout=900)
-    assert (notice["id"], notice["state"], notice["params"]) == (search.id, "SUCCEEDED", {"x": 3})
+    assert (notice["id"], notice["state"], notice["params"]) == (search.id, "SUCCEEDED", {"x": 2})
