@@ -39,6 +39,25 @@ def test_pdb_stops_at_a_breakpoint_that_was_added_to_the_script_since():
     assert done.stderr.endswith("ZeroDivisionError: division by zero\n")
 
 
+def test_a_module_that_a_finalizer_imports_meanwhile_spoils_no_submission_or_rerun():
+    importing = """
+import gc, sys, types
+
+def load(*_):
+    name = f"late{len(sys.modules)}"
+    sys.modules[name] = types.ModuleType(name)
+
+for _ in range(5000):  # Enough for a collection to start while they are listed.
+    load()
+gc.callbacks.append(load)
+"""
+    write_files({"main.py": SCRIPT, "importing.py": importing})
+    start = [sys.executable, "-c", "import importing, runpy; runpy.run_path('main.py', run_name='__main__')"]
+    subprocess.run(start, check=True)
+    done = subprocess.run([*start, "again"], capture_output=True, text=True)
+    assert "value 2.0" in done.stdout, done.stderr
+
+
 def test_a_command_runs_in_the_foreground_in_a_copy_of_its_files(capfd):
     write_files({"note": "stored"})
     batch = tuneline.map(["sh", "-c", "cat note; touch litter; exit {code}"], [{"code": 0}, {"code": 3}])

@@ -141,11 +141,11 @@ class ModuleState:
 
 def _globals(module: ModuleType, source: Source) -> Iterator[tuple[str, Any, Any]]:
     """Each one's path, owner and value, with the plain attributes of the module's classes."""
-    for name, value in list(vars(module).items()):
+    for name, value in vars(module).copy().items():
         if name.isidentifier() and not name.startswith("__"):
             yield name, module, value
         if name in source.defined and type(value) in (type, abc.ABCMeta):
-            for attribute, each in vars(value).items():
+            for attribute, each in vars(value).copy().items():
                 is_method = f"{name}.{attribute}" in source.defined
                 if not attribute.startswith("__") and (is_method or not hasattr(type(each), "__get__")):
                     yield f"{name}.{attribute}", value, each
@@ -153,7 +153,7 @@ def _globals(module: ModuleType, source: Source) -> Iterator[tuple[str, Any, Any
 
 def _hidden(module: ModuleType) -> Iterator[tuple[str, Any]]:
     """What the module's functions hold: a cached setting, or a variable of a closure. Neither can be sent."""
-    for name, function in list(vars(module).items()):
+    for name, function in vars(module).copy().items():
         if isinstance(function, _CACHED) and function.__module__ == module.__name__:
             is_kept = function.cache_info().currsize and not inspect.signature(function).parameters
             if is_kept and not isinstance(value := function(), _IMMUTABLE):

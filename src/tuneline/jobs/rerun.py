@@ -117,7 +117,7 @@ def _borrowed_process(roots: list[str]) -> Iterator[None]:
     def take_modules() -> dict[str, ModuleType]:
         names = [
             name
-            for name, module in list(sys.modules.items())
+            for name, module in sys.modules.copy().items()  # Another thread, or a finalizer, may import.
             if name in ("__main__", "__mp_main__") or (name.partition(".")[0] in tops and is_own(module))
         ]
         # A package with no `__init__.py` has no file, and would keep its old modules as attributes.

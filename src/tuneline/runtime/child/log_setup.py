@@ -14,7 +14,7 @@ _added: list[tuple[logging.Logger, logging.Handler]] = []
 def read_logging(is_library: Callable[[str], bool], warn: Callable[[str], None]) -> dict[str, Any]:
     """Each logger that was set up, by name. A library makes its handlers again when it is imported."""
     found: dict[str, Any] = {}
-    for name, logger in [("", logging.root), *logging.root.manager.loggerDict.items()]:
+    for name, logger in [("", logging.root), *logging.root.manager.loggerDict.copy().items()]:
         if not isinstance(logger, logging.Logger):
             continue
         level = logger.level if logger.level != (logging.NOTSET if name else logging.WARNING) else None
