@@ -41,7 +41,8 @@ class Queue:
     def urgent(self, count):
         """Start a Job of a higher priority, with so many pods."""
         template = pods.restricted_pod(self._image, ["sleep", "3600"])
-        template["spec"]["terminationGracePeriodSeconds"] = 0
+        # Not 0: a pod that vanishes as it starts crashes a kubelet that has no cgroups.
+        template["spec"]["terminationGracePeriodSeconds"] = 1
         metadata = {"name": "urgent", "labels": {QUEUE_LABEL: "team", URGENT: self.name}}
         spec = {"parallelism": count, "template": template}
         self.admin.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
