@@ -65,13 +65,13 @@ def test_a_fit_that_is_cut_off_within_an_epoch_ends_as_an_unbroken_one():
     assert outcome(result.download()) == unbroken("preempted")
 
 
-def test_trials_with_other_weight_decays_compile_once_and_train_as_keras_does():
+def test_trials_with_other_decays_and_dropout_rates_compile_once_and_train_as_keras_does():
     from keras_trials import build, fit
 
-    decays = {"decay": Choice([0.01, 2.0])}
+    space = {"strength": Choice([0.01, 0.5])}
     options = {"minimize": "loss", "algorithm": "grid", "max_concurrent": 1, "reuse_workers": True}
-    first, second = tuneline.tune("keras_trials:decaying", decays, **options).trials
+    first, second = tuneline.tune("keras_trials:regularized", space, **options).trials
 
     assert first.metrics["programs"] == second.metrics["programs"] > 0
     assert first.metrics["loss"] != pytest.approx(second.metrics["loss"], rel=0.01)
-    assert second.metrics["loss"] == pytest.approx(fit(build(0.1, 2.0), 2)["loss"][-1], rel=1e-5)
+    assert second.metrics["loss"] == pytest.approx(fit(build(0.1, 2.0, 0.5), 2)["loss"][-1], rel=1e-5)

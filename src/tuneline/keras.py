@@ -228,7 +228,7 @@ class ReportAndResume(ReportMetrics, Checkpoint):
         model.fit(x, y, validation_data=validation, epochs=50, callbacks=[ReportAndResume()])
 
     It takes `Checkpoint`'s arguments, and also keeps the weights that `EarlyStopping` holds back.
-    Trials that differ only in learning rate and weight decay compile their training step once between them.
+    Trials that differ only in learning rate, weight decay and dropout share one compiled training step.
     """
 
     def set_model(self, model: Any) -> None:

@@ -13,9 +13,9 @@ from tuneline.keras import Checkpoint, ReportAndResume, ReportMetrics
 X = np.random.default_rng(0).normal(size=(32, 4)).astype("float32")
 
 
-def build(lr, decay=None):
+def build(lr, decay=None, dropout=0.2):
     keras.utils.set_random_seed(0)
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dropout(0.2), keras.layers.Dense(1)])
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dropout(dropout), keras.layers.Dense(1)])
     model.compile(keras.optimizers.Adam(lr, weight_decay=decay), "mse")
     return model
 
@@ -53,8 +53,8 @@ def two_callbacks(lr):
     keep(fit(build(lr), 8, ReportMetrics(), Checkpoint(keep=9)))
 
 
-def decaying(decay):
-    loss = fit(build(0.1, decay), 2, ReportAndResume())["loss"][-1]
+def regularized(strength):
+    loss = fit(build(0.1, 4 * strength, strength), 2, ReportAndResume())["loss"][-1]
     return {"loss": loss, "programs": len(os.listdir(os.environ["JAX_COMPILATION_CACHE_DIR"]))}
 
 
