@@ -1,7 +1,7 @@
 """One search of a Keras classifier for handwritten digits, by Optuna or by tuneline.
 
-    python sweep_digits.py optuna SEED TRIALS
-    python sweep_digits.py tuneline SEED SECONDS GOAL
+    python sweep_digits.py optuna CASE SEED TRIALS
+    python sweep_digits.py tuneline CASE SEED SECONDS GOAL
 
 It reads `digits.npz`, and prints the lowest validation loss of any epoch, the trials and the epochs run.
 """
@@ -10,22 +10,34 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 os.environ["KERAS_BACKEND"] = "jax"
 
 import keras
 import numpy as np
 
-EPOCHS, BATCH = 20, 128
-RANGES = {"lr": (1e-5, 1e-1), "weight_decay": (1e-4, 1.0)}  # Both on a log scale.
-UNITS = [64, 128, 256]
+BATCH = 128
+# A list is a choice, and a tuple is a range and whether its scale is logarithmic.
+SMALL = {"lr": (1e-5, 1e-1, True), "weight_decay": (1e-4, 1.0, True), "units": [64, 128, 256]}
+WIDE = SMALL | {"depth": [1, 2, 3], "dropout": (0.0, 0.7, False), "input_dropout": (0.0, 0.5, False)}
+CASES: dict[str, tuple[int, dict[str, Any]]] = {"short": (20, SMALL), "long": (50, WIDE)}  # With the epochs.
 
 
-def fit(data: str, callback: keras.callbacks.Callback, lr: float, weight_decay: float, units: int) -> None:
-    digits = np.load(data)
+def build(units: int, depth: int = 2, dropout: float = 0, input_dropout: float = 0) -> keras.Model:
     keras.utils.set_random_seed(0)
-    hidden = [keras.layers.Dense(units, "relu") for _ in range(2)]
-    model = keras.Sequential([keras.Input((64,)), *hidden, keras.layers.Dense(10, "softmax")])
+    layers = [keras.Input((64,))]
+    if input_dropout:
+        layers.append(keras.layers.Dropout(input_dropout))
+    for _ in range(depth):
+        layers.append(keras.layers.Dense(units, "relu"))
+        if dropout:
+            layers.append(keras.layers.Dropout(dropout))
+    return keras.Sequential([*layers, keras.layers.Dense(10, "softmax")])
+
+
+def fit(data: str, epochs: int, callback: Any, lr: float, weight_decay: float, **shape: Any) -> None:
+    digits, model = np.load(data), build(**shape)
     model.compile(keras.optimizers.AdamW(lr, weight_decay), "sparse_categorical_crossentropy")
     whole = len(digits["y"]) // BATCH * BATCH  # A smaller last batch would be compiled too.
     model.fit(
@@ -34,16 +46,17 @@ def fit(data: str, callback: keras.callbacks.Callback, lr: float, weight_decay: 
         validation_data=(digits["val_x"], digits["val_y"]),
         validation_batch_size=len(digits["val_y"]),
         batch_size=BATCH,
-        epochs=EPOCHS,
+        epochs=epochs,
         callbacks=[callback],
         verbose=0,
     )
 
 
-def with_optuna(seed: int, trials: int) -> tuple[float, int, int]:
+def with_optuna(case: str, seed: int, trials: int) -> tuple[float, int, int]:
     """Its defaults, which are TPE and the median pruner, in two threads."""
     import optuna
 
+    epochs, space = CASES[case]
     losses = []
 
     def objective(trial: optuna.Trial) -> float:
@@ -56,32 +69,42 @@ def with_optuna(seed: int, trials: int) -> tuple[float, int, int]:
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        params = {name: trial.suggest_float(name, *bounds, log=True) for name, bounds in RANGES.items()}
-        params["units"] = trial.suggest_categorical("units", UNITS)
-        fit("digits.npz", keras.callbacks.LambdaCallback(on_epoch_end=report), **params)
+        params = {
+            name: trial.suggest_categorical(name, values)
+            if isinstance(values, list)
+            else trial.suggest_float(name, *values[:2], log=values[2])
+            for name, values in space.items()
+        }
+        fit("digits.npz", epochs, keras.callbacks.LambdaCallback(on_epoch_end=report), **params)
         return min(own)
 
     optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)).optimize(objective, trials, n_jobs=2)
     return float(np.nanmin(losses)), trials, len(losses)
 
 
-def train(data: str, lr: float, weight_decay: float, units: int) -> None:
+def train(data: str, epochs: int, **params: Any) -> None:
     from tuneline.keras import ReportAndResume
 
-    fit(data, ReportAndResume(), lr, weight_decay, units)
+    fit(data, epochs, ReportAndResume(), **params)
 
 
-def with_tuneline(seed: int, seconds: float, goal: float) -> tuple[float, int, int]:
+def with_tuneline(case: str, seed: int, seconds: float, goal: float) -> tuple[float, int, int]:
     """The goal only ends the search. Like Optuna's threads, its two workers go from trial to trial."""
     import tuneline
 
-    ranges = {name: tuneline.Float(*bounds, log=True) for name, bounds in RANGES.items()}
+    epochs, space = CASES[case]
+    typed = {
+        name: tuneline.Choice(values)
+        if isinstance(values, list)
+        else tuneline.Float(*values[:2], log=values[2])
+        for name, values in space.items()
+    }
     result = tuneline.tune(
         train,
-        ranges | {"units": tuneline.Choice(UNITS)},
-        fixed={"data": tuneline.Data(Path("digits.npz"))},
+        typed,
+        fixed={"data": tuneline.Data(Path("digits.npz")), "epochs": epochs},
         minimize="val_loss",
-        trial_steps=EPOCHS,
+        trial_steps=epochs,
         max_duration=seconds,
         goal=goal,
         seed=seed,
@@ -92,5 +115,6 @@ def with_tuneline(seed: int, seconds: float, goal: float) -> tuple[float, int, i
 
 
 if __name__ == "__main__":
-    way, *numbers = sys.argv[1:]
-    print(json.dumps({"optuna": with_optuna, "tuneline": with_tuneline}[way](*map(json.loads, numbers))))
+    way, case, *numbers = sys.argv[1:]
+    search = {"optuna": with_optuna, "tuneline": with_tuneline}[way]
+    print(json.dumps(search(case, *map(json.loads, numbers))))

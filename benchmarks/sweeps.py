@@ -1,7 +1,7 @@
 """Times whole processes that each run one search, in a new folder with no cache, and prints the ratios.
 
 python benchmarks/sweeps.py                          every row but KerasTuner's
-python benchmarks/sweeps.py halving
+python benchmarks/sweeps.py halving-short halving-long
 python benchmarks/sweeps.py fork reuse --runs 3      Optuna runs too, since the ratios need it
 """
 
@@ -30,7 +30,8 @@ SWEEPS = {
     "pack": ("tuneline, pack (JAX model)", "sweep_jax.py", "pack"),
     "optuna-jax": ("Optuna, two threads (JAX model)", "sweep_jax.py", "optuna"),
 }
-ROWS = [*SWEEPS, "halving"]
+HALVING = {"halving-short": "short", "halving-long": "long"}  # The cases of sweep_digits.py.
+ROWS = [*SWEEPS, *HALVING]
 
 
 def measure(*command: object, arrays: dict[str, Any] | None = None) -> tuple[float, Any]:
@@ -90,13 +91,13 @@ def shifted_digits() -> dict[str, Any]:
     return arrays
 
 
-def halving(seeds: int, trials: int) -> None:
+def halving(case: str, seeds: int, trials: int) -> None:
     """How much sooner a halving search has Optuna's final loss. It gets no longer than Optuna took."""
     arrays, ratios, lines = shifted_digits(), [], []
     for seed in range(seeds):
-        theirs = measure("sweep_digits.py", "optuna", seed, trials, arrays=arrays)
+        theirs = measure("sweep_digits.py", "optuna", case, seed, trials, arrays=arrays)
         limit, (goal, *_) = theirs
-        ours = measure("sweep_digits.py", "tuneline", seed, limit, goal, arrays=arrays)
+        ours = measure("sweep_digits.py", "tuneline", case, seed, limit, goal, arrays=arrays)
         ratios.append(limit / ours[0] if ours[1][0] <= goal else 0)
         cells = [f"{took:.1f} s, {loss:.4f}, {n}, {epochs}" for took, (loss, n, epochs) in (theirs, ours)]
         lines.append(f"| {seed} | {' | '.join(cells)} | {_sooner(ratios[-1])} |")
@@ -105,7 +106,8 @@ def halving(seeds: int, trials: int) -> None:
         *lines,
         sep="\n",
     )
-    print(f"\nTo Optuna's final validation loss, the median seed: {_sooner(statistics.median_low(ratios))}.")
+    median = _sooner(statistics.median_low(ratios))
+    print(f"\nTo Optuna's final validation loss in the {case} case, the median seed: {median}.\n")
 
 
 def _sooner(ratio: float) -> str:
@@ -126,8 +128,9 @@ def main() -> None:
     rows = args.rows or [row for row in ROWS if row != "kerastuner"]
     if SWEEPS.keys() & rows:
         sweeps(rows, args.runs, args.trials)
-    if "halving" in rows:
-        halving(args.seeds, args.peer_trials)
+    for row, case in HALVING.items():
+        if row in rows:
+            halving(case, args.seeds, args.peer_trials)
 
 
 if __name__ == "__main__":
