@@ -130,3 +130,26 @@ def _of_winner(run: Run, status: RunStatus) -> Iterator[str]:
         )
     elif status.state is State.SUCCEEDED:
         yield from run.doubts_about(winner)
+    if status.trial_steps and status.reason is Reason.MAX_DURATION_REACHED:
+        yield from _of_leader(status)
+
+
+def _of_leader(status: RunStatus) -> Iterator[str]:
+    """Steps are held back to finish the best trial, but time cannot be."""
+    objective, best = status.objective, status.best_value
+    assert objective and best is not None
+    values = [
+        (value, task)
+        for task in status.tasks
+        if task.eligible
+        and not status.excess(task)
+        and (value := task.metrics.get(objective.name)) is not None
+    ]
+    value, leader = min(values, key=lambda each: objective.loss(each[0]))
+    if objective.loss(value) < objective.loss(best) and not leader.is_whole(status.trial_steps):
+        yield (
+            f"Time ran out before {leader.name} ({describe_values(leader.params)}) was trained to the end, "
+            f"so it could not win. At step {leader.step} of {status.trial_steps} it had "
+            f"{objective.name}={value:g}, which beats the winner's {best:g}. "
+            f"To finish it, resume {status.id} with a longer max_duration."
+        )

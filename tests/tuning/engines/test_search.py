@@ -234,3 +234,25 @@ def test_halving_goes_by_the_score():
     }
     result = tuneline.tune(overfitting, {"x": Float(0, 1)}, minimize="loss", score="last", **options)
     assert result.objective.value < 1
+
+
+def hold_best_half_way(level, release):
+    stepping.train(level, steps=4)
+    while level == 0 and not Path(release).exists():
+        stepping.time.sleep(0.05)
+    stepping.train(level)
+
+
+def test_a_better_trial_that_time_cuts_off_is_named_and_a_resume_finishes_it(workspace):
+    release, levels = workspace / "release", {"level": Choice([1.0, 0.0])}
+    options = {"fixed": {"release": str(release)}, "max_duration": "10s"} | HALVING
+    search = tuneline.tune_async(hold_best_half_way, levels, **options)
+    result = search.wait()
+
+    [warning] = doubts(result)
+    assert result.params == {"level": 1.0}
+    assert f"{search.id}-1 (level=0)" in warning and "step 4 of 8 it had loss=0.25" in warning
+
+    release.touch()
+    result = search.resume(max_duration="10m").wait()
+    assert (result.params, doubts(result)) == ({"level": 0.0}, [])
