@@ -30,6 +30,7 @@ class Trainer:
 
     losses: Callable
     stride: int = 1
+    first: int = 1  # The number of its first report.
     saves: bool = True
     loads: bool = True
     reports: bool = True
@@ -137,7 +138,7 @@ class Simulation:
         came_back = trial.done < len(trial.curve)
         trial.forgot |= came_back
         loss = float(loss) if math.isfinite(loss) else None
-        trial.curve[trial.done :] = [((trial.done + 1) * self.trainer.stride, loss)]
+        trial.curve[trial.done :] = [((trial.done + self.trainer.first) * self.trainer.stride, loss)]
         trial.done += 1
         trial.spent += self.trainer.stride
         self.spent += self.trainer.stride

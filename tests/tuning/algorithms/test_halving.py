@@ -36,16 +36,17 @@ def test_the_best_trial_is_trained_to_the_end_and_no_step_runs_twice(budget, wor
 
 
 @pytest.mark.parametrize("saves", [True, False])
-def test_the_winner_is_finished_however_the_curves_cross(saves):
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_winner_is_finished_however_the_curves_cross(saves, first):
     def wandering(point):
         draw = random.Random(point["x"])
         return [draw.gauss(point["x"], 1) for _ in range(48)]
 
     for seed in range(25):
         total, workers = 48 + 7 * seed, 1 + seed % 5
-        ran = run(Trainer(wandering, saves=saves), seed, workers, max_total_steps=total)
+        ran = run(Trainer(wandering, saves=saves, first=first), seed, workers, max_total_steps=total)
         assert min(ran.trials, key=lambda trial: trial.loss).fate is Fate.FINISHED
-        assert ran.spent <= total and all(trial.spent == trial.step for trial in ran.trials)
+        assert ran.spent <= total and all(trial.spent == trial.step + 1 - first for trial in ran.trials)
 
 
 def test_a_stream_of_ever_better_trials_is_still_halved():
@@ -68,9 +69,23 @@ def test_trials_that_all_start_alike_are_still_promoted():
 
 @pytest.mark.parametrize("total", [48, 49, 60, 100])
 @pytest.mark.parametrize("saves", [True, False])
-def test_a_small_budget_still_finishes_a_trial(total, saves):
-    ran = run(Trainer(falling, saves=saves), workers=4, max_total_steps=total)
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_small_budget_still_finishes_a_trial(total, saves, first):
+    ran = run(Trainer(falling, saves=saves, first=first), workers=4, max_total_steps=total)
     assert finished(ran) and ran.spent <= total
+
+
+def test_a_trainer_that_counts_from_0_up_to_trial_steps_keeps_to_the_budget():
+    for total in range(49, 200, 3):
+        ran = run(Trainer(lambda point: falling(point, 49), first=0), total, max_total_steps=total)
+        assert finished(ran) and ran.spent <= total
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_no_steps_are_left_over_that_would_finish_a_paused_trial(workers):
+    for total in range(48, 300, 7):
+        ran = run(seed=total, workers=workers, max_total_steps=total)
+        assert all(48 - t.step > total - ran.spent for t in ran.trials if t.fate is Fate.PAUSED)
 
 
 def test_no_worker_waits_for_a_rung():

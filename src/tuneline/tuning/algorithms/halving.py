@@ -73,7 +73,7 @@ class Halving(Scheduler):
         yield from self._ladder.deserving(closing)
         if best and closing and not any(t.running and t is not best for t in self._trials):
             yield best
-        if closing and self._has_spare_budget():
+        if closing and (self._has_spare_budget() or self._has_only_a_remainder()):
             yield from self._ladder.waiting()
 
     def _has_spare_budget(self) -> bool:
@@ -81,6 +81,11 @@ class Halving(Scheduler):
         spec, size = self._spec, len(self._trials)
         ample = spec.max_total_steps or spec.max_duration or (spec.max_trials or 0) >= ETA * size
         return self._history.covered and bool(ample)
+
+    def _has_only_a_remainder(self) -> bool:
+        """Whether too few steps are left for a new trial, though they may finish a paused one."""
+        total = self._spec.max_total_steps
+        return total is not None and total - sum(map(self._charge, self._trials)) < self._cost(None, math.inf)
 
     def retire(self) -> list[int]:
         if not self._rungs or self._has_spare_budget():
@@ -97,6 +102,8 @@ class Halving(Scheduler):
         if self._spec.max_total_steps is None:
             return True
         room, rest = self._room(besides=trial), self._cost(trial, math.inf)
+        if len(self._trials) == 1 and trial:
+            room -= self._ladder.origin  # It was let in before it was known to count from 0.
         if trial and trial.running and not trial.progress.reading.resumable:
             return rest <= room
         move = self._cost(trial, until) if self._can_pause(trial) else rest
@@ -122,7 +129,7 @@ class Halving(Scheduler):
 
     def _cost(self, trial: Trial | None, until: float) -> float:
         """The steps from where a trial is, or from the start, to its first report from `until` on."""
-        step = trial.progress.step if trial else 0
+        step = trial.progress.step if trial and trial.progress.reading.curve else self._ladder.origin
         rest = max(max(self._end, self._ladder.furthest) - step, 0)
         if until > self._end:
             return rest

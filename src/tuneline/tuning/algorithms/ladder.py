@@ -62,6 +62,12 @@ class Ladder:
         return max((trial.progress.step for trial in self._trials), default=0)
 
     @cached_property
+    def origin(self) -> int:
+        """The step before a trial's first: -1 for a trainer that counts from 0."""
+        curves = (trial.progress.reading.curve for trial in self._trials)
+        return -1 if next((curve[0][0] for curve in curves if curve), None) == 0 else 0
+
+    @cached_property
     def _outlook(self) -> Outlook:
         return Outlook(self._trials, self._stops)
 
