@@ -50,7 +50,7 @@ class SearchRun(Run):
                 f"No trial was trained to the end: the winner stopped at step {winner.step} of "
                 f"{spec.trial_steps}. If others failed, mend that; or else raise the budget."
             )
-        elif not spec.trial_steps and winner.state is State.EARLY_STOPPED:
+        if winner.state is State.EARLY_STOPPED:
             doubts.append(
                 f"The winner was stopped at step {winner.step}, so whatever it saves after its last step is "
                 "missing from its outputs."

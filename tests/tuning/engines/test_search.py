@@ -95,6 +95,9 @@ def test_steps_that_cannot_be_seen_or_do_not_fit_are_warned_of():
     assert "only returns loss" in doubts(tuneline.tune(lambda level: level, LEVELS, **HALVING))[0]
     result = tuneline.tune(stepping.train, LEVELS, fixed={"steps": 20}, **HALVING)
     assert "goes on past trial_steps=8" in doubts(result)[0] and result.params == {"level": 0.0}
+    assert "missing from its outputs" in doubts(result)[1]
+    too_quick_to_stop = tuneline.tune("printf 'loss={level}\\n%.0s' 1 2 3", LEVELS, max_trials=1, **HALVING)
+    assert "only prints" in doubts(too_quick_to_stop)[0]
 
 
 def test_a_running_trial_shows_its_metrics_everywhere(workspace):

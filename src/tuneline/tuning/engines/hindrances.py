@@ -54,8 +54,8 @@ def _of_other_metrics(spec: SearchSpec, attempt: Attempt) -> Iterator[str]:
 def _of_length(trial_steps: int, trial: TaskStatus, series: Series) -> Iterator[str]:
     if series.step > trial_steps:
         yield (
-            f"The trainer goes on past trial_steps={trial_steps}, so trials are stopped there. "
-            "Make trial_steps the last step that it reports."
+            f"The trainer goes on past trial_steps={trial_steps}, so trials are stopped at their next "
+            "report. Make trial_steps the last step that it reports."
         )
     elif trial.state is State.SUCCEEDED and series.step * 4 <= trial_steps:
         yield (
@@ -75,7 +75,7 @@ def _of_checkpoint(attempt: Attempt, series: Series) -> Iterator[str]:
             "The trainer saves no checkpoint before it reports, so trials are stopped instead of paused, and "
             "none gets a second chance. Save in TUNELINE_CHECKPOINT_DIR before each report, and load it."
         )
-    elif attempt.checkpoint == "missing":
+    elif attempt.checkpoint == "missing" or (series.rank < Rank.REPORTED and not series.returned):
         yield (
             "The trainer only prints its objective, so trials are stopped by a signal instead of paused, "
             "and may run a little past their steps. To pause, save a checkpoint and call tuneline.report."
