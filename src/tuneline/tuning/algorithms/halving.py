@@ -84,8 +84,7 @@ class Halving(Scheduler):
 
     def _has_only_a_remainder(self) -> bool:
         """Whether too few steps are left for a new trial, though they may finish a paused one."""
-        total = self._spec.max_total_steps
-        return total is not None and total - sum(map(self._charge, self._trials)) < self._cost(None, math.inf)
+        return self._steps_left() < self._cost(None, math.inf)
 
     def retire(self) -> list[int]:
         if not self._rungs or self._has_spare_budget():

@@ -79,12 +79,16 @@ class Scheduler(ABC):
             self._declined = point is None
         return None if point is None else Proposal(number, point, until, notes)
 
+    def _steps_left(self) -> float:
+        total = self._spec.max_total_steps
+        return math.inf if total is None else total - sum(map(self._charge, self._trials))
+
     def _room(self, besides: Trial | None = None) -> float:
         """The steps that are neither spent nor promised to a running trial, other than `besides`."""
         if self._spec.max_total_steps is None:
             return math.inf
         claims = sum(self._claim(each) for each in self._trials if each.running and each is not besides)
-        return self._spec.max_total_steps - sum(map(self._charge, self._trials)) - claims
+        return self._steps_left() - claims
 
     def _charge(self, trial: Trial) -> float:
         """A trial that has ended without a report is not free, or a budget of steps would never run out."""
