@@ -105,6 +105,15 @@ def test_max_duration_returns_the_best_so_far():
     assert (result.status.reason, result.params) == ("MaxDurationReached", {"x": 0})
 
 
+def test_trials_that_the_end_of_a_search_stops_are_not_shown_as_preempted():
+    # The second is slow to stop, so the run's state is published in between.
+    script = "trap 'sleep <x>; exit 143' TERM; sleep 600 & wait"
+    manifest = experiment(script, [listed("x", "0", "3")], parallelTrialCount=2)
+    search, reasons = tuneline.KatibController().submit(manifest, max_duration="4s"), set()
+    search.follow(progress=lambda status: reasons.update(task.reason for task in status.tasks))
+    assert reasons - {None} == {"MaxDurationReached"}
+
+
 @pytest.mark.parametrize(
     ("script", "source"),
     [

@@ -15,7 +15,7 @@ from tuneline.jobs.driver.ledger import Ledger
 from tuneline.jobs.driver.observers import Observer
 from tuneline.jobs.driver.source import Source
 from tuneline.layout import RunFolder
-from tuneline.outcomes import CANCELLED, LAPSED, RUNNING, Outcome, Reason, State
+from tuneline.outcomes import CANCELLED, LAPSED, PENDING, RUNNING, Outcome, Reason, State
 from tuneline.records import Assignment, Events, Interim, Run, Task
 from tuneline.runtime.recorder import record_loss
 from tuneline.runtime.vitals import SILENCE_SECONDS, silent
@@ -130,6 +130,8 @@ class Driver:
                 )
                 attempt = record_loss(self._folder, self._run, task, loss, unit.running_since)
             self._ledger.end(unit.tasks.pop(0), attempt)
+            if self._halt and attempt.reason is Reason.PREEMPTED:
+                self._ledger.tasks[task.index].outcome = PENDING  # The run's own end stopped it.
             unit.idle_since, self._changed, self._ranking_moved = time.monotonic(), True, True
 
     def _listen(self, unit: _Unit) -> None:
