@@ -78,6 +78,7 @@ class Simulation:
         self._fill()
         while self._due and self._due[0][0] <= self._duration:
             self.time, number = heapq.heappop(self._due)
+            self.algorithm.tell_time(self.time)
             changed = self._advance(self.trials[number])
             if self._mortality.random() < self._death:
                 self.replay()
@@ -93,6 +94,7 @@ class Simulation:
 
     def replay(self):
         self.algorithm = open_algorithm(self.spec, self.seed)
+        self.algorithm.tell_time(self.time)
         for trial in self.trials:
             for entry in trial.journal:
                 if isinstance(entry, Proposal):

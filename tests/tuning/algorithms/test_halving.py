@@ -93,8 +93,17 @@ def test_no_worker_waits_for_a_rung():
     assert ran.spent == 8 * 200
 
 
-def test_with_only_a_duration_a_trial_finishes_early():
-    assert finished(run(max_duration=1.0, duration=100))
+@pytest.mark.parametrize("workers", [1, 3, 8])
+@pytest.mark.parametrize("duration", [72, 100, 400])
+def test_with_only_a_duration_a_trial_finishes_in_time(duration, workers):
+    for seed in range(10):
+        assert finished(run(seed=seed, workers=workers, max_duration=duration, duration=duration))
+
+
+def test_with_ample_time_trials_are_compared_before_one_is_trained_to_the_end():
+    for seed in range(10):
+        ran = run(seed=seed, max_duration=1000, duration=48)
+        assert len(ran.trials) > 4 and not finished(ran)
 
 
 def test_a_trainer_that_saves_nothing_is_stopped_instead():

@@ -239,6 +239,24 @@ def test_halving_goes_by_the_score():
     assert result.objective.value < 1
 
 
+def slow_to_start(x):
+    stepping.time.sleep(0.25)
+    stepping.train(x, steps=128)
+
+
+def test_a_trial_is_finished_although_time_is_too_short_to_fill_the_rungs():
+    # The four rungs would finish one in 256, and the time starts 120 at most. The goal only ends the test.
+    options = {
+        "trial_steps": 128,
+        "min_trial_steps": 1,
+        "max_duration": "30s",
+        "goal": 2,
+        "max_concurrent": 1,
+    }
+    result = tuneline.tune(slow_to_start, {"x": Float(0, 1)}, minimize="loss", **options)
+    assert result.status.reason == "GoalReached"
+
+
 def hold_best_half_way(level, release):
     stepping.train(level, steps=4)
     while level == 0 and not Path(release).exists():

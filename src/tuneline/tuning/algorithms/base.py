@@ -82,6 +82,9 @@ class Algorithm(Protocol):
     def tell(self, trial: int, fate: Fate, reading: Reading) -> None:
         """An attempt has ended. `STOPPED` may also follow `PAUSED`, for a trial that `retire` named."""
 
+    def tell_time(self, seconds: float) -> None:
+        """How much of `max_duration` has been used."""
+
     def adopt(self, proposal: Proposal) -> None:
         """Count a stored proposal as its own; for a trial that it knows, this replaces `until`."""
 

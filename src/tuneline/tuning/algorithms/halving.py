@@ -10,6 +10,8 @@ from tuneline.tuning.algorithms.ladder import ETA, Ladder, rungs
 from tuneline.tuning.algorithms.scheduler import Scheduler
 from tuneline.tuning.spec import SearchSpec
 
+_UNHURRIED = 1 / 4  # Of max_duration. The first trials are seldom worth a whole training.
+
 
 class Halving(Scheduler):
     """Gives the trials the steps that the ladder says they have earned, as far as the budget goes."""
@@ -68,7 +70,8 @@ class Halving(Scheduler):
     def _deserving(self, closing: bool) -> Iterator[Trial]:
         """The best trial does not wait its turn if it has beaten a whole training, or time may run out."""
         finished = any(trial.fate is Fate.FINISHED for trial in self._trials)
-        if (best := self._ladder.best) and (finished or self._spec.max_duration is not None):
+        hurried = self._seconds >= _UNHURRIED * (self._spec.max_duration or math.inf)
+        if (best := self._ladder.best) and (finished or hurried):
             yield best
         yield from self._ladder.deserving(closing)
         if best and closing and not any(t.running and t is not best for t in self._trials):

@@ -17,6 +17,7 @@ class Scheduler(ABC):
     def __init__(self, spec: SearchSpec, sampler: Sampler, seed: int) -> None:
         self._spec, self._sampler, self._history = spec, sampler, History(spec, seed)
         self._trials, self._declined = self._history.trials, False
+        self._seconds = 0.0
         self._earlier_winners = [middle(spec.space, each.best) for each in spec.warm_start if each.best]
 
     @abstractmethod
@@ -55,6 +56,9 @@ class Scheduler(ABC):
         ended = self._trials[trial]
         ended.progress, ended.fate = Progress(reading), None if fate is Fate.INTERRUPTED else fate
         self._changed()
+
+    def tell_time(self, seconds: float) -> None:
+        self._seconds = seconds
 
     def adopt(self, proposal: Proposal) -> None:
         self._history.adopt(proposal)

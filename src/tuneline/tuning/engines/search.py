@@ -1,5 +1,6 @@
 """A search as the driver's source of tasks: it stands between stored records and a pure algorithm."""
 
+import time
 import zlib
 from dataclasses import replace
 from itertools import chain
@@ -79,6 +80,7 @@ class Search:
         self._algorithm.adopt(Proposal(task.index, task.input.params, until, task.notes))
 
     def answer(self, status: TaskStatus, interim: Interim) -> Answer:
+        self._tell_time()
         answer = self._algorithm.observe(status.index, self._reading(status, interim))
         return Answer(decision=answer.decision, gate=self._gate(answer.until))
 
@@ -121,7 +123,11 @@ class Search:
         name = spec.sampler.name if spec.sampler else "The algorithm"
         return Outcome(State.SUCCEEDED, Reason.SEARCH_EXHAUSTED, f"{name} has nothing left to try.")
 
+    def _tell_time(self) -> None:
+        self._algorithm.tell_time(self._run.seconds_at(time.time()))
+
     def _propose(self) -> Proposal | None:
+        self._tell_time()
         try:
             return self._algorithm.ask()
         except SamplerFailed as error:
