@@ -265,14 +265,15 @@ def hold_best_half_way(level, release):
 
 
 def test_a_better_trial_that_time_cuts_off_is_named_and_a_resume_finishes_it(workspace):
-    release, levels = workspace / "release", {"level": Choice([1.0, 0.0])}
+    # The first four fill a rung, so that one of them is finished before the best starts.
+    release, levels = workspace / "release", {"level": Choice([1.0, 2.0, 3.0, 4.0, 0.0])}
     options = {"fixed": {"release": str(release)}, "max_duration": "10s"} | HALVING
     search = tuneline.tune_async(hold_best_half_way, levels, **options)
     result = search.wait()
 
     [warning] = doubts(result)
     assert result.params == {"level": 1.0}
-    assert f"{search.id}-1 (level=0)" in warning and "step 4 of 8 it had loss=0.25" in warning
+    assert f"{search.id}-4 (level=0)" in warning and "step 4 of 8 it had loss=0.25" in warning
 
     release.touch()
     result = search.resume(max_duration="10m").wait()
