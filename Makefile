@@ -61,8 +61,10 @@ test-faults: dev ## Interrupt real work TUNELINE_TEST_FAULTS times.
 bench: $(VENV)/.bench ## Time searches beside Optuna. BENCH_ARGS names rows.
 	$(RUN) python benchmarks/sweeps.py $(BENCH_ARGS)
 
-bench-search: $(VENV)/.bench-search ## Compare searches on the learning curves in CURVES.
-	$(RUN) python benchmarks/search.py "$(CURVES)" $(BENCH_ARGS)
+# Apart from the tests' environment: the accelerator check is lenient where onnxruntime is installed.
+bench-search: ## Compare searches on the learning curves in CURVES.
+	$(MAKE) VENV="$(VENV)/search" "$(VENV)/search/.bench-search"
+	"$(VENV)/search/bin/python" benchmarks/search.py "$(CURVES)" $(BENCH_ARGS)
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
